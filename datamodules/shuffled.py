@@ -33,7 +33,11 @@ class ShuffledData(SteppedData[Batch]):
         self._sizes = sizes
 
     def _on_device(self, array: np.ndarray) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device, non_blocking=True)
+        tensor = torch.from_numpy(np.ascontiguousarray(array))
+        # Only from pinned memory is a copy sure not to wait for the steps that the GPU has queued.
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(
+            self.device, non_blocking=True
+        )
 
     @property
     def steps_per_epoch(self) -> int:

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from optimizers.eager import RuleOptimizer, flatten, step_tensor
-from optimizers.rule import Rule, State, advance
+from optimizers.eager import Part, RuleOptimizer, flatten
+from optimizers.rule import Rule, State, advance, gradient
 
 # Up to this many coordinates, calling a compiled kernel costs more than the eager step.
 SMALL = 4096
@@ -20,38 +20,55 @@ VARIANTS = 256
 class CompiledRuleOptimizer(RuleOptimizer):
     """Compiles the step of one flat tensor of any length, so the cost does not grow with the model."""
 
-    def _step_group(self, rule: Rule, pairs: list[tuple[Tensor, Tensor]], shared: State) -> None:
-        traced = _with_tensors(rule)
-        for x, g in pairs:
-            state, t = self._state_of(rule, x)
-            if x.numel() <= SMALL or not state:  # with no state there are no passes to fuse
-                step_tensor(rule, x, g, state, t=t, **shared)
-                continue
-            whole = [x, g, *state.values()]
-            # Detached, a view is not tied to the shape of its base, which would be compiled in.
-            x, g, *rest = (view.detach() for view in (rule.elementwise and flatten(*whole)) or whole)
-            _kernel()(traced, x, g, dict(zip(state, rest, strict=True), t=_scalar(t), **shared))
+    def _squares(self, rule: Rule, parts: list[Part]) -> list[Tensor]:
+        if not rule.weight_decay:  # then there are no passes to fuse
+            return super()._squares(rule, parts)
+        traced, (small, large) = _with_tensors(rule), _by_size(parts)
+        fused = [_kernel(_squared_gradient)(traced, *_traceable(rule, part)[:2]) for part in large]
+        return super()._squares(rule, small) + fused
+
+    def _advance(self, rule: Rule, parts: list[Part], shared: State) -> None:
+        traced, (small, large) = _with_tensors(rule), _by_size(parts)
+        super()._advance(rule, small, shared)
+        for part in large:
+            x, g, *state = _traceable(rule, part)
+            _kernel(advance)(
+                traced, x, g, dict(zip(part.state, state, strict=True), t=_scalar(part.t), **shared)
+            )
 
 
 @functools.cache
 def can_compile(device_type: str) -> bool:
-    """Whether torch finds the compiler that it needs for this kind of device."""
-    from torch._inductor import cpp_builder, exc
-    from torch.utils._triton import has_triton
-
+    """Whether a small kernel builds. That takes a compiler and Python's headers, and on a GPU Triton."""
     try:
-        cpp_builder.get_cpp_compiler()
-    except exc.InvalidCxxCompiler:
+        torch.compile(lambda x: x + 1)(torch.zeros(2, device=device_type))
+    except torch._dynamo.exc.BackendCompilerFailed:
         return False
-    return device_type == "cpu" or has_triton()
+    return True
 
 
 @functools.cache
-def _kernel() -> Callable[..., None]:
+def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     configured = torch._dynamo.config.patch(
         recompile_limit=VARIANTS, specialize_float=True, specialize_int=True
     )
-    return configured(torch.compile(advance, dynamic=True, fullgraph=True))
+    return configured(torch.compile(function, dynamic=True, fullgraph=True))
+
+
+def _squared_gradient(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
+    return gradient(rule, x, g).to(torch.promote_types(g.dtype, torch.float32)).square().sum()
+
+
+def _by_size(parts: list[Part]) -> tuple[list[Part], list[Part]]:
+    return [part for part in parts if part.x.numel() <= SMALL], [
+        part for part in parts if part.x.numel() > SMALL
+    ]
+
+
+def _traceable(rule: Rule, part: Part) -> list[Tensor]:
+    """x, g and the state. Unless a view is detached, the shape of its base is compiled in."""
+    whole = [part.x, part.g, *part.state.values()]
+    return [view.detach() for view in (rule.elementwise and flatten(*whole)) or whole]
 
 
 def _with_tensors(rule: Rule) -> Rule:

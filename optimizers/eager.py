@@ -1,13 +1,15 @@
 """A rule as a `torch.optim.Optimizer`."""
 
 import dataclasses
+import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
+from optimizers.bundles import Bundle, is_small
 from optimizers.errors import OptimizerError
 from optimizers.rule import Rule, State, advance, checked_state, gradient
 
@@ -15,6 +17,20 @@ from optimizers.rule import Rule, State, advance, checked_state, gradient
 # temporaries then stay in the cache, and main memory is read once, as in a fused kernel.
 PIECE = 2**18
 SHARED = "shared"
+
+Bundles = dict[tuple[Any, ...], Bundle]
+Pairs = list[tuple[Tensor, Tensor]]  # x and g
+# Those of each optimizer's latest step. They hold no state of their own, so no copy or checkpoint needs them.
+_bundles: "weakref.WeakKeyDictionary[RuleOptimizer, Bundles]" = weakref.WeakKeyDictionary()
+
+
+class Part(NamedTuple):
+    """One call of a rule: on a parameter, or on a bundle of them."""
+
+    x: Tensor
+    g: Tensor
+    state: State
+    t: int
 
 
 class RuleOptimizer(torch.optim.Optimizer):
@@ -36,10 +52,18 @@ class RuleOptimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad():
-            work = [(self._rule_of(group), _with_gradients(group)) for group in self.param_groups]
+            used: Bundles = {}
+            rules = map(self._rule_of, self.param_groups)
+            work = [
+                (rule, list(self._parts(rule, group, used)))
+                for rule, group in zip(rules, self.param_groups, strict=True)
+            ]
             shared = self._observe(work)
-            for rule, pairs in work:
-                self._step_group(rule, pairs, shared)
+            for rule, parts in work:
+                self._advance(rule, parts, shared)
+            for bundle in used.values():
+                bundle.scatter()
+            _bundles[self] = used
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -67,42 +91,48 @@ class RuleOptimizer(torch.optim.Optimizer):
         dtype = torch.float32 if device.type == "mps" else torch.float64  # MPS has no float64
         return {key: torch.as_tensor(value).to(device, dtype, copy=True) for key, value in values.items()}
 
-    def _observe(self, work: list[tuple[Rule, list[tuple[Tensor, Tensor]]]]) -> State:
+    def _observe(self, work: list[tuple[Rule, list[Part]]]) -> State:
         if not (initial := self.rule.init_shared()):
             return {}
         if SHARED not in self._state:
             wide = {key: torch.tensor(value, dtype=torch.float64) for key, value in initial.items()}
             self._state[SHARED] = self._as_shared(wide)
         shared = self._state[SHARED]
-        squares = [
-            _squared_norm(gradient(rule, *piece))
-            for rule, pairs in work
-            for pair in pairs
-            for piece in _pieces(*pair)
-        ]
-        if squares:
+        if squares := [square for rule, parts in work for square in self._squares(rule, parts)]:
             like = next(iter(shared.values()))
             self.rule.observe(torch.stack(squares).to(like).sum(), **shared)
         return shared
 
-    def _state_of(self, rule: Rule, x: Tensor) -> tuple[State, int]:
-        """The tensors of x's state, and the number of the step that begins."""
-        state = self.state[x]
-        if not state:
-            state.update(checked_state(rule, rule.init(x.detach())), t=0)
-        state["t"] += 1
-        return {key: value for key, value in state.items() if key != "t"}, state["t"]
+    def _parts(self, rule: Rule, group: dict[str, Any], used: Bundles) -> Iterator[Part]:
+        """Begins the step of a group's parameters. Its bundles are added to `used`."""
+        alike: dict[tuple[Any, ...], Pairs] = {}
+        for x, g in _with_gradients(group):
+            state = self.state[x]
+            if not state:
+                state.update(checked_state(rule, rule.init(x.detach())), t=0)
+            state["t"] += 1
+            tensors = {key: value for key, value in state.items() if key != "t"}
+            if rule.elementwise and is_small(x) and all(each.shape == x.shape for each in tensors.values()):
+                alike.setdefault((x.device, x.dtype, state["t"], *tensors), []).append((x, g))
+            else:
+                yield Part(x, g, tensors, state["t"])
+        for (device, dtype, t, *keys), pairs in alike.items():
+            members, gradients = map(list, zip(*pairs, strict=True))
+            name, states = (device, dtype, *map(id, members)), [self.state[x] for x in members]
+            bundle = _bundles.get(self, {}).get(name)
+            used[name] = bundle = bundle if bundle and bundle.holds(states) else Bundle(members, states, keys)
+            bundle.gather(gradients)
+            yield Part(bundle.x, bundle.g, bundle.state, t)
 
-    def _step_group(self, rule: Rule, pairs: list[tuple[Tensor, Tensor]], shared: State) -> None:
-        for x, g in pairs:
-            state, t = self._state_of(rule, x)
-            step_tensor(rule, x, g, state, t=t, **shared)
+    def _squares(self, rule: Rule, parts: list[Part]) -> list[Tensor]:
+        """Terms of ‖g‖², with weight decay."""
+        return [_squared_norm(gradient(rule, *piece)) for part in parts for piece in _pieces(part.x, part.g)]
 
-
-def step_tensor(rule: Rule, x: Tensor, g: Tensor, state: State, **scalars: Any) -> None:
-    whole = (x, g, *state.values())
-    for x_piece, g_piece, *pieces in _pieces(*whole) if rule.elementwise else [whole]:
-        advance(rule, x_piece, g_piece, dict(zip(state, pieces, strict=True), **scalars))
+    def _advance(self, rule: Rule, parts: list[Part], shared: State) -> None:
+        for part in parts:
+            whole = (part.x, part.g, *part.state.values())
+            for x, g, *state in _pieces(*whole) if rule.elementwise else [whole]:
+                advance(rule, x, g, dict(zip(part.state, state, strict=True), t=part.t, **shared))
 
 
 def flatten(*tensors: Tensor) -> list[Tensor] | None:
@@ -118,7 +148,7 @@ def _pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
     return iter([tensors])
 
 
-def _with_gradients(group: dict[str, Any]) -> list[tuple[Tensor, Tensor]]:
+def _with_gradients(group: dict[str, Any]) -> Pairs:
     return [(x, x.grad.to_dense()) for x in group["params"] if x.grad is not None]
 
 

@@ -71,9 +71,9 @@ class Regression(Task):
         x = torch.randn(130, 4)
         return torch.utils.data.random_split(TensorDataset(x, x.sum(1, keepdim=True).sin()), [90, 20, 20])
 
-    def training_loss(self, batch, carry, shared_seed):
-        is_probe = any(frame.name == "drawn_losses" for frame in traceback.extract_stack(limit=3))
-        loss = super().training_loss(batch, carry, shared_seed)
+    def training_loss(self, batch, carry, shared):
+        is_probe = any(frame.name == "drawn_losses" for frame in traceback.extract_stack(limit=4))
+        loss = super().training_loss(batch, carry, shared)
         return loss._replace(objective=loss.objective * self.fault("probe" if is_probe else "step"))
 
     def scores(self, batch):
@@ -116,6 +116,14 @@ class Plain(torch.optim.Optimizer):
     def step(self):
         for x, lr in self.pairs():
             x -= lr * x.grad
+
+
+class Rebinds(Plain):
+    """Gives each weight new memory at every step."""
+
+    def step(self):
+        for x, lr in self.pairs():
+            x.data = x.data - lr * x.grad
 
 
 class IgnoresClosure(Plain):

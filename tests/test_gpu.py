@@ -7,8 +7,11 @@ import torch
 
 from bench.callbacks.observer import StepObserver
 from bench.tasks.lstm import LSTM
-from tests.running import custom, run, stored, weights
+from bench.tasks.module import TaskModule
+from bench.tasks.replay import _Recording
+from tests.running import PLUGINS, custom, run, stored, weights
 from tests.runs.test_resume import DROPOUT, one_step_at_a_time
+from tests.tasks.test_models import NO_DROPOUT
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("quick_plugins")]
 GPU = "accelerator=cuda"
@@ -38,6 +41,49 @@ def test_the_measurements_are_the_cpus(tmp_path, family, request):
     on_cpu, on_gpu = run(tmp_path / "cpu", *arguments), run(tmp_path / "gpu", *arguments, GPU)
     for name in ("test_loss", "s", "noise_variance", "avg_sq_minibatch_grad_norm"):
         assert on_gpu["metrics"][name] == pytest.approx(on_cpu["metrics"][name], rel=0.05)
+
+
+@FAMILIES
+@pytest.mark.parametrize("more", [["precision=32", "accumulate=2"], ["precision=bf16", "optimizer=adamw"]])
+def test_a_graph_changes_no_bit(tmp_path, family, more, request, monkeypatch):
+    arguments = [*request.getfixturevalue(family), GPU, *more, *(DROPOUT if family == "tiny_text" else [])]
+    replay, replays = _Recording.replay, []
+    monkeypatch.setattr(_Recording, "replay", lambda *given: replays.append(1) or replay(*given))
+    steps = run(tmp_path / "replayed", *arguments)["steps"]
+    assert len(replays) > steps  # the probes too
+    monkeypatch.setattr(TaskModule, "is_replayable", lambda _: False)
+    run(tmp_path / "launched", *arguments)
+    assert stored(tmp_path / "replayed") == stored(tmp_path / "launched")
+
+
+def test_a_graph_never_reads_weights_that_have_moved(tmp_path, tiny_text):
+    for name in ("Plain", "Rebinds"):
+        run(tmp_path / name, *tiny_text, GPU, f"optimizer={PLUGINS}:{name}")
+    assert stored(tmp_path / "Rebinds") == stored(tmp_path / "Plain")
+
+
+def test_a_seed_does_not_depend_on_the_runs_before_it(tmp_path, tiny_text):
+    for name, seed in {"first": 0, "other": 1, "again": 0}.items():
+        run(tmp_path / name, *tiny_text, *DROPOUT, GPU, f"seed={seed}")
+    assert stored(tmp_path / "first") == stored(tmp_path / "again") != stored(tmp_path / "other")
+
+
+@pytest.mark.parametrize(("precision", "error"), [(torch.float32, 2e-3), (torch.bfloat16, 3e-2)])
+def test_the_widened_lstm_has_the_gradients_of_the_plain_one(precision, error):
+    torch.manual_seed(0)
+    model, words = LSTM(50, 40, 115, **NO_DROPOUT, input_gain=3), torch.randint(50, (6, 30))
+
+    def gradient(device):
+        with torch.autocast(device, torch.bfloat16, enabled=device == "cuda" and precision != torch.float32):
+            carry = model(words.to(device)).carry
+            output = model(words.to(device), carry).raw
+        found = torch.autograd.grad(output.float().square().sum(), list(model.layers.parameters()))
+        return torch.cat([part.flatten().cpu() for part in found])
+
+    model.double()
+    exact = gradient("cpu")
+    model.float().cuda()
+    assert (gradient("cuda") - exact).norm() < error * exact.norm()
 
 
 def test_bf16_keeps_gradients_that_fp16_would_lose():

@@ -113,10 +113,15 @@ class GradientNorm(StepObserver):
                 self.gradients(scaler.get_scale() if scaler and is_scaled else None)
             )
 
-    def observe(self, gradients: list[Tensor]) -> None:
+    def before_clipping(self, gradients: list[Tensor]) -> tuple[Tensor, Tensor]:
+        """‖g_t‖² as it was before clipping, and whether it was clipped."""
         consumed = squared_norm(gradients)
         unclipped = consumed if self._unclipped is None else self._unclipped
-        self._totals += torch.stack([unclipped, (consumed < unclipped).double()])
+        return unclipped, consumed < unclipped
+
+    def observe(self, gradients: list[Tensor]) -> None:
+        unclipped, was_clipped = self.before_clipping(gradients)
+        self._totals += torch.stack([unclipped, was_clipped.double()])
         if self.steps <= len(self._early):
             self._early[self.steps - 1].copy_(unclipped)
 

@@ -43,7 +43,7 @@ class GrowthRate(StepObserver):
         if self.steps % growth.FOLD_STEPS == 0:
             self._sums.fold()
         if growth.is_recorded(self.steps):
-            self._recorded[self.steps] = self._now()[0]
+            self._recorded[self.steps] = self._sums.largest_norms()
 
     def _now(self) -> Tensor:
         """For each parameter: the maximum and the sum over i of ‖g_{1:t,i}‖₂, and its size."""
@@ -53,7 +53,9 @@ class GrowthRate(StepObserver):
 
     def largest(self) -> float:
         """C(t) at the present step."""
-        return float((self._recorded[self.steps] if self.steps in self._recorded else self._now()[0]).max())
+        assert self._sums
+        is_known = self.steps in self._recorded
+        return float((self._recorded[self.steps] if is_known else self._sums.largest_norms()).max())
 
     @property
     def metrics(self) -> dict[str, float]:

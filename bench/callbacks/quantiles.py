@@ -7,7 +7,6 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 
 from bench.metrics import METRICS, Metric
-from bench.runs.quantiles import metric_quantiles
 
 ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 
@@ -50,6 +49,8 @@ class SeedQuantiles(Callback):
     @property
     def metrics(self) -> dict[str, dict[float, dict[str, Any]]]:
         """By metric and δ: `value`, `bound` (None with too few seeds) and `more_seeds_needed`."""
+        from bench.runs.quantiles import metric_quantiles  # with pandas, which a run has no other use for
+
         found = {}
         for name in dict.fromkeys(name for seed in self.seeds for name in seed):
             is_better = name in self.larger_is_better or ACCURACY.search(name)

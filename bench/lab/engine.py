@@ -30,7 +30,7 @@ def experiment_of(run: Run) -> Experiment:
         ),
         optimizer=sources["optimizer"],
         hyper={key: value for key, value in config["optimizer"].items() if key != "name"},
-        compiled=run.placement.compile,
+        compiled=bool(run.placement.compile),
         **{key: config[key] for key in recipe},
     )
 

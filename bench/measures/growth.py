@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from bench.measures.norms import in_memory_order
+
 POINTS_PER_DECADE = 12
 FOLD_STEPS = 256
 
@@ -37,6 +39,11 @@ class SquareSums:
         for earlier, recent in zip(self.earlier, self.recent, strict=True):
             earlier += recent
             recent.zero_()
+
+    def largest_norms(self) -> Tensor:
+        """max_i ‖g_{1:t,i}‖₂ of each tensor."""
+        pairs = zip(self.earlier, self.recent, strict=True)
+        return torch.stack([in_memory_order(earlier + recent).max() for earlier, recent in pairs]).sqrt_()
 
     def history_norms(self, index: int) -> Tensor:
         """‖g_{1:t,i}‖₂ for each coordinate of one tensor."""

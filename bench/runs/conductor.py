@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
 from torch._dynamo.utils import calculate_time_spent
 
 from bench.callbacks import GradientNorm, GrowthRate
@@ -15,7 +16,28 @@ from bench.schedules import is_spaced
 from bench.tasks.evaluation import at_evaluation_point, evaluate
 from bench.tasks.module import TaskModule
 
-GPU_READ_STEPS = 16  # reading a loss makes the host wait for the GPU
+GPU_READ_STEPS = 64  # reading a loss makes the host wait for the GPU
+
+
+class _RunsGradientNorm(GradientNorm):
+    """Takes the norm that the module has found for clipping, which saves two passes over the gradient."""
+
+    state_key = "GradientNorm"
+
+    def __init__(self, module: TaskModule, seed: int) -> None:
+        self._module = module
+        super().__init__(
+            **module.config["probes"],
+            steps=module.total,
+            seed=seed,
+            losses=lambda _, rng: module.drawn_losses(rng),
+        )
+
+    def on_before_optimizer_step(self, *_: Any) -> None:
+        pass
+
+    def before_clipping(self, gradients: list[Tensor]) -> tuple[Tensor, Tensor]:
+        return self._module.clipping or super().before_clipping(gradients)
 
 
 class Conductor(Callback):
@@ -25,16 +47,9 @@ class Conductor(Callback):
 
     def __init__(self, module: TaskModule, session: Session) -> None:
         self.module, self.session = module, session
-        config, probes = module.config, module.config["probes"]
-        self.growth = GrowthRate() if config["growth"] else None
-        self.norms = None
-        if probes["strata"] != 0:
-            self.norms = GradientNorm(
-                **probes,
-                steps=module.total,
-                seed=session.run.seed,
-                losses=lambda _, rng: module.drawn_losses(rng),
-            )
+        self.growth = GrowthRate() if module.config["growth"] else None
+        probes = module.config["probes"]["strata"] != 0
+        self.norms = _RunsGradientNorm(module, session.run.seed) if probes else None
         self.observers = [observer for observer in (self.growth, self.norms) if observer]
         self.iterate = OutputIterate(module, session.run.configuration.objective, self.norms)
         self.curves = Curves(module, self.growth, self.norms)

@@ -1,19 +1,14 @@
-"""What this machine can do, found without importing torch into this process."""
+"""What this machine can do."""
 
 import os
 import shutil
 import subprocess
-import sys
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
 from bench.errors import InputError
-
-COUNT_GPUS = (
-    "import torch; count = torch.cuda.device_count() * torch.cuda.is_available();"
-    "print(count, int(count and torch.cuda.is_bf16_supported(including_emulation=False)))"
-)
+from bench.runs.processes import python_command
 
 
 @dataclass(frozen=True)
@@ -34,12 +29,24 @@ class Hardware:
 
 
 @cache
-def this_machine() -> Hardware:
+def this_machine(planning: bool = True) -> Hardware:
+    """Planning imports no torch, so it asks another process. A run would wait for two imports that way."""
     gpus = gpu_bf16 = 0
     if shutil.which("nvidia-smi") or Path("/dev/nvidiactl").exists():
-        asked = subprocess.run([sys.executable, "-P", "-c", COUNT_GPUS], capture_output=True, check=True)
-        gpus, gpu_bf16 = map(int, asked.stdout.split()[-2:])
+        if planning:
+            asked = subprocess.run(python_command("bench.runs.hardware"), capture_output=True, check=True)
+            gpus, gpu_bf16 = map(int, asked.stdout.split()[-2:])
+        else:
+            gpus, gpu_bf16 = count_gpus()
     return Hardware(gpus, bool(gpu_bf16), cpu_has_bf16())
+
+
+def count_gpus() -> tuple[int, int]:
+    """How many there are, and whether they have bf16."""
+    import torch
+
+    count = torch.cuda.device_count() * torch.cuda.is_available()
+    return count, int(count and torch.cuda.is_bf16_supported(including_emulation=False))
 
 
 def cpu_has_bf16() -> bool:
@@ -62,3 +69,7 @@ def processor() -> str:
 def cores() -> int:
     """The cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+if __name__ == "__main__":
+    print(*count_gpus())

@@ -21,6 +21,9 @@ from bench.tasks.module import TaskModule
 from bench.tasks.task import Task, has_batch_norm
 from optimizers.loading import load_object
 
+# Weights times steps, from which a compiled rule saves more than the seconds that compiling it takes.
+COMPILING_PAYS = {"cpu": 2e10, "cuda": 5e11}
+
 
 def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
     config, configuration = run.config, run.configuration
@@ -37,16 +40,14 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
 
-    def make_optimizer(task: Task) -> torch.optim.Optimizer:
+    def make_optimizer(task: Task, compiled: bool) -> torch.optim.Optimizer:
         hyper = {key: value for key, value in config["optimizer"].items() if key != "name"}
-        return optimizers.create(
-            configuration.sources["optimizer"], task, compiled=run.placement.compile, **hyper
-        )
+        return optimizers.create(configuration.sources["optimizer"], task, compiled=compiled, **hyper)
 
-    make_optimizer(
-        task
-    )  # a plug-in's constructor may refuse a value, which is better heard before the run starts
-    module = TaskModule(task, data, config, make_optimizer, ranks)
+    make_optimizer(task, compiled=False)  # a plug-in may refuse a value, better heard before the run starts
+    module: TaskModule = TaskModule(
+        task, data, config, lambda task: make_optimizer(task, _compiles(run, module)), ranks
+    )
 
     def train(session: Session) -> Outcome:
         conductor = Conductor(module, session)
@@ -61,9 +62,20 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
                 raise
             cause = f"the weights or their gradient were not finite at step {module.taken + 1}"
             return Outcome("diverged", details={"cause": cause})
+        finally:
+            if module.replayer:
+                module.replayer.close()
         return conductor.outcome
 
     return train
+
+
+def _compiles(run: Run, module: TaskModule) -> bool:
+    """Unless asked, a plug-in's rule is not compiled: it may do what torch cannot trace."""
+    if run.placement.compile is not None:
+        return run.placement.compile
+    is_long = module.dimension * module.total >= COMPILING_PAYS[run.placement.accelerator]
+    return is_long and not run.configuration.files
 
 
 def _trainer(run: Run, ranks: Ranks, conductor: Conductor) -> Trainer:
@@ -76,6 +88,7 @@ def _trainer(run: Run, ranks: Ranks, conductor: Conductor) -> Trainer:
         plugins.append(MixedPrecision("16-mixed" if scaler else "bf16-mixed", accelerator, scaler))
     if on_gpu:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
     # find_unused_parameters also stops DDP from regrouping its buckets after the first step, which would
     # change the order of sums, and so the bits, of the first step after each resume.
     strategy = (

@@ -41,7 +41,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 
     recipe = build(Recipe, {key: given[key] for key in given if key in recipe_keys})
     placement = build(Placement, {key: given[key] for key in given if key in placement_keys})
-    hardware = hardware or this_machine()
+    hardware = hardware or this_machine(planning)
     accelerator = hardware.accelerator(placement.accelerator)
     if task.facts["family"] == "synthetic":
         _check_synthetic(recipe, placement, task)

@@ -81,8 +81,8 @@ class Placement(Settings):
     devices: int = Field(default=1, ge=1, le=256, description="processes on each node, one a GPU")
     nodes: int = Field(default=1, ge=1, le=4096, description="machines")
     threads: int | None = Field(default=None, ge=1, le=4096, description="CPU threads of each process")
-    compile: bool = Field(
-        default=False, description="compile the optimizer's step, if it has a functional form"
+    compile: bool | None = Field(
+        default=None, description="compile the optimizer's step; by default on long runs, where it pays"
     )
     checkpoint: Checkpoints = Field(default_factory=Checkpoints)
     wandb: WandbSettings = Field(default_factory=WandbSettings)
@@ -115,7 +115,10 @@ def build(model: type[Model], overrides: dict[str, Any]) -> Model:
     for key, value in overrides.items():
         if key not in known:
             raise unknown("setting", key, known)
-        if isinstance(value, bool) and _field_type(model, key) is not bool:  # pydantic would take it for 1
+        if isinstance(value, bool) and _field_type(model, key) not in (
+            bool,
+            bool | None,
+        ):  # pydantic would take it for 1
             raise InputError(f"{spell(key, value)}: this setting is not a switch. Give it a value.")
         group, _, name = key.rpartition(".")
         (nested.setdefault(group, {}) if group else nested)[name] = value

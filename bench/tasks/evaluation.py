@@ -69,6 +69,6 @@ def refresh_batch_norm(module: TaskModule) -> None:
     for index in range(min(REFRESH_BATCHES, module.total)):
         rng = stream(module.data.seed, "batch norm", index)
         seed_globals(rng, module.device)
-        module.task.training_loss(module.data.draw(rng, module.rows(0)), (), index)
+        module.task.training_loss(module.data.draw(rng, module.rows(0)), (), module.shared.manual_seed(index))
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.momentum = momentum

@@ -13,6 +13,8 @@ from datamodules.stepped import SteppedData
 
 
 class ImageClassifier(Task):
+    replayable = True
+
     def __init__(self, classes: int, width: int) -> None:
         super().__init__()
         self.model = ResNet18(classes, width)

@@ -6,9 +6,8 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
 
-from bench.tasks.decoding import decoder_loss
+from bench.tasks.decoding import decoder_loss, token_losses
 from bench.tasks.lstm import LSTM
 from bench.tasks.task import Carry, Loss, Task, ready, settings_of
 from datamodules.stepped import SteppedData
@@ -16,6 +15,8 @@ from datamodules.text import PADDING, TextBatch, TextData
 
 
 class LanguageModel(Task):
+    replayable = True
+
     def __init__(
         self, vocabulary: int, activation_penalty: float, temporal_penalty: float, **model: Any
     ) -> None:
@@ -30,13 +31,12 @@ class LanguageModel(Task):
         ready(data)
         return cls(data.vocabulary_size, **settings), data
 
-    def training_loss(self, batch: TextBatch, carry: Carry, shared_seed: int) -> Loss:
-        masks = torch.Generator(batch.inputs.device).manual_seed(shared_seed)
+    def training_loss(self, batch: TextBatch, carry: Carry, shared: torch.Generator) -> Loss:
         carry = () if batch.fresh else carry
         if batch.context is not None:
             with torch.no_grad():
-                carry = self.model(batch.context, carry, masks).carry
-        hidden = self.model(batch.inputs, carry, masks)
+                carry = self.model(batch.context, carry, shared).carry
+        hidden = self.model(batch.inputs, carry, shared)
         objective = loss = decoder_loss(
             self.model.decoder, hidden.dropped.flatten(0, 1), batch.targets.flatten()
         )
@@ -48,9 +48,10 @@ class LanguageModel(Task):
 
     def score_sums(self, batch: TextBatch, carry: Carry) -> tuple[dict[str, Tensor], Carry]:
         hidden = self.model(batch.inputs, () if batch.fresh else carry)
-        logits = self.model.decoder(hidden.dropped.flatten(0, 1))
-        losses = cross_entropy(logits, batch.targets.flatten(), ignore_index=PADDING, reduction="none")
-        return {"count": (batch.targets != PADDING).sum(), "loss": losses.double().sum()}, hidden.carry
+        targets = batch.targets.flatten()
+        losses = token_losses(self.model.decoder, hidden.dropped.flatten(0, 1), targets.clamp(min=0))
+        counted = targets != PADDING
+        return {"count": counted.sum(), "loss": losses.double().where(counted, 0).sum()}, hidden.carry
 
     def final_scores(self, means: dict[str, float]) -> dict[str, float]:
         with np.errstate(over="ignore"):

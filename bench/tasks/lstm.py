@@ -5,9 +5,12 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from bench.runs.hardware import cpu_has_bf16
 from bench.tasks.task import Carry
+
+ALIGNMENT = 64
 
 
 class Hidden(NamedTuple):
@@ -72,8 +75,11 @@ class LSTM(nn.Module):
         if self.training and self.weight_drop:
             dropped = recurrent * _mask(torch.empty_like(recurrent), self.weight_drop, masks)
         state = [part[None] for part in carry or [recurrent.new_zeros(len(x), recurrent.shape[1])] * 2]
-        with _supported_precision(x):
-            return torch.lstm(x, state, [inputs, dropped, *biases], True, 1, 0.0, self.training, False, True)
+        weights = [inputs, dropped, *biases]
+        if x.is_cuda:
+            return _on_tensor_cores(x, state, weights, self.training)
+        with _supported_precision():
+            return _lstm(x, state, weights, self.training)
 
     def _locked_dropout(self, x: Tensor, rate: float) -> Tensor:
         """One mask for all time steps."""
@@ -84,12 +90,35 @@ def _mask(empty: Tensor, rate: float, generator: torch.Generator | None) -> Tens
     return empty.bernoulli_(1 - rate, generator=generator).div_(1 - rate)
 
 
-def _supported_precision(x: Tensor) -> torch.autocast:
-    """oneDNN trains an LSTM in bf16 only with the processor's help, and never in fp16.
+def _lstm(
+    x: Tensor, state: list[Tensor], weights: list[Tensor], training: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    return torch.lstm(x, state, weights, True, 1, 0.0, training, False, True)
 
-    On a GPU, autocast hands cuDNN fp16 even when it is asked for bf16, which has no loss scale to keep
-    small gradients from vanishing.
+
+def _supported_precision() -> torch.autocast:
+    """oneDNN trains an LSTM in bf16 only with the processor's help, and never in fp16."""
+    is_supported = torch.get_autocast_dtype("cpu") == torch.bfloat16 and cpu_has_bf16()
+    return torch.autocast("cpu", enabled=is_supported and torch.is_autocast_enabled("cpu"))
+
+
+def _on_tensor_cores(
+    x: Tensor, state: list[Tensor], weights: list[Tensor], training: bool
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The layer with its widths rounded up to what fast matrix kernels need, which 1,150 is not.
+
+    The added units have zero weights, so they stay at zero and change nothing. The casts are made here
+    because autocast hands cuDNN fp16 even when it is asked for bf16, with no loss scale to keep small
+    gradients from vanishing.
     """
-    device, dtype = x.device.type, torch.get_autocast_dtype(x.device.type)
-    is_supported = dtype == torch.bfloat16 and cpu_has_bf16() if x.is_cpu else dtype == torch.float16
-    return torch.autocast(device, dtype, enabled=is_supported and torch.is_autocast_enabled(device))
+    dtype = torch.get_autocast_dtype("cuda") if torch.is_autocast_enabled("cuda") else weights[0].dtype
+    width = weights[1].shape[1]
+
+    def widened(tensor: Tensor, dimensions: int = 1) -> Tensor:
+        margins = [margin for size in tensor.shape[::-1][:dimensions] for margin in (0, -size % ALIGNMENT)]
+        return pad(tensor.to(dtype), margins) if any(margins) else tensor.to(dtype)
+
+    by_gate = [widened(each.unflatten(0, (4, width)), each.dim()).flatten(0, 1) for each in weights]
+    with torch.autocast("cuda", enabled=False):
+        output, h, c = _lstm(widened(x), [widened(part) for part in state], by_gate, training)
+    return output[..., :width], h[..., :width], c[..., :width]

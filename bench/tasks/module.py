@@ -19,8 +19,9 @@ from bench.runs.optimizer_state import OptimizerState
 from bench.runs.ranks import Ranks
 from bench.schedules import Scheduled, lr_factor
 from bench.seeding import seed_globals, stream
-from bench.tasks.stepping import gradient_first
-from bench.tasks.task import Carry, Task
+from bench.tasks.replay import Replayer
+from bench.tasks.stepping import gradient_first, gradients_of
+from bench.tasks.task import Carry, Loss, Task
 from datamodules.stepped import SteppedData
 from optimizers.modes import set_mode
 
@@ -43,8 +44,26 @@ class TaskModule(LightningModule):
         self.taken = 0  # optimizer steps
         self.batches = 0  # more than `taken` where loss scaling skipped a step
         self.step_loss = torch.zeros(2)  # the latest batch's objective and training loss, over all ranks
+        self.clipping: tuple[Tensor, Tensor] | None = None  # the latest ‖g‖², and whether it was clipped
         self._carries: list[Carry] = [()] * self.parts
         self._evaluated: dict[int, tuple[Tensor, Carry]] = {}  # each part of the present batch, at x_t
+        self.replayer: Replayer | None = None
+
+    def on_fit_start(self) -> None:
+        self.shared = torch.Generator(self.device)
+        if self.device.type == "cuda" and self.is_replayable():
+            self.replayer = Replayer(self.task)
+
+    def is_replayable(self) -> bool:
+        """A graph would hold the gradient of the unscaled loss, which underflows in fp16."""
+        is_promised = vars(type(self.task)).get("replayable", False)
+        return is_promised and self.ranks.size == 1 and self.config["precision"] != "fp16"
+
+    def _loss(self, batch: Any, carry: Carry, shared_seed: int, is_probe: bool = False) -> Loss:
+        self.shared.manual_seed(shared_seed)
+        if self.replayer:
+            return self.replayer(batch, carry, self.shared, is_probe)
+        return self.task.training_loss(batch, carry, self.shared)
 
     def rows(self, part: int) -> slice:
         size = self.data.batch_size // (self.ranks.size * self.parts)
@@ -79,7 +98,7 @@ class TaskModule(LightningModule):
         rows = self.rows(part)
         seed_globals(stream(self.data.seed, "step", index, rows.start), self.device)
         shared_seed = int(stream(self.data.seed, "weight masks", index).integers(2**63))
-        loss = self.task.training_loss(self.data.batch(index, rows), self._carries[part], shared_seed)
+        loss = self._loss(self.data.batch(index, rows), self._carries[part], shared_seed)
         self._latest = torch.stack([loss.objective.detach().float(), loss.reported.float()])
         self._evaluated.setdefault(part, (self._latest, loss.carry))
         return loss.objective
@@ -109,17 +128,19 @@ class TaskModule(LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        gradients = [x.grad for x in self.task.parameters() if x.grad is not None]
-        if gradient_clip_val and gradients:
-            factor = clip_factor(squared_norm([g.to_dense() for g in gradients]), gradient_clip_val)
-            torch._foreach_mul_(gradients, factor.to(gradients[0].dtype))
+        self.clipping = None
+        if gradient_clip_val and (gradients := gradients_of(optimizer)):
+            squared = squared_norm([g.to_dense() for g in gradients])
+            factor = clip_factor(squared, gradient_clip_val).to(gradients[0].dtype)
+            torch._foreach_mul_(gradients, factor)
+            self.clipping = squared, factor < 1
 
     def drawn_losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
         """This rank's loss on an independent batch, part by part."""
         data_seed, shared_seed = rng.integers(2**63, size=2).tolist()
         for part in range(self.parts):
             batch = self.data.draw(np.random.default_rng(data_seed), self.rows(part))
-            yield self.task.training_loss(batch, (), shared_seed).objective / self.parts
+            yield self._loss(batch, (), shared_seed, is_probe=True).objective / self.parts
 
     def has_diverged(self) -> bool:
         """Whether a weight or a gradient is not finite. Under loss scaling, a gradient may well not be."""

@@ -20,7 +20,7 @@ def gradient_first(optimizer: Optimizer, after_step: Callable[[], None]) -> None
     it, call it without gradients enabled, or expect a gradient first and call it at another point.
     """
     step: Callable[..., Any] = optimizer.step
-    with_closure = None if isinstance(optimizer, RuleOptimizer) else step_with_closure(optimizer)
+    with_closure = None if _needs_only_gradients(optimizer) else step_with_closure(optimizer)
 
     @functools.wraps(step)
     def ordered_step(closure: Callable[[], Tensor] | None = None) -> Any:
@@ -35,6 +35,18 @@ def gradient_first(optimizer: Optimizer, after_step: Callable[[], None]) -> None
     optimizer.step = ordered_step  # type: ignore[method-assign, assignment]
     # A fused optimizer would be handed scaled gradients, which can be neither clipped nor measured.
     optimizer._step_supports_amp_scaling = False  # type: ignore[attr-defined]
+
+
+def gradients_of(optimizer: Optimizer) -> list[Tensor]:
+    return [x.grad for group in optimizer.param_groups for x in group["params"] if x.grad is not None]
+
+
+def _needs_only_gradients(optimizer: Optimizer) -> bool:
+    """These do nothing with a closure but call it first, and are spared `_mark`, which waits for a GPU."""
+    is_torchs = type(optimizer).__module__.startswith("torch.optim.")
+    return isinstance(optimizer, RuleOptimizer) or (
+        is_torchs and not isinstance(optimizer, torch.optim.LBFGS)
+    )
 
 
 def _replaying(
@@ -55,5 +67,5 @@ def _replaying(
 @torch.no_grad()
 def _mark(optimizer: Optimizer) -> Tensor:
     weights = [x for group in optimizer.param_groups for x in group["params"]]
-    gradients = [x.grad.to_dense() for x in weights if x.grad is not None]
+    gradients = [g.to_dense() for g in gradients_of(optimizer)]
     return torch.stack([squared_norm(weights), squared_norm(gradients or weights)]).nan_to_num()

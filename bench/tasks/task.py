@@ -45,6 +45,10 @@ class Task(nn.Module):
 
     # Tasks that carry state or make their own batches override the rest.
 
+    # A promise that `training_loss` always launches the same kernels on a batch of one form, which is a
+    # named tuple, and that no buffer enters its result. It holds only for the class that makes it.
+    replayable: ClassVar[bool] = False
+
     @classmethod
     def create(cls, config: dict[str, Any], folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
         """The task, initialized from the global generators, and its data, ready to use."""
@@ -54,8 +58,8 @@ class Task(nn.Module):
             train, val, test = task.datasets(folder)
         return task, ready(DatasetData(train, val, test, config["batch_size"], seed))
 
-    def training_loss(self, batch: Any, carry: Carry, shared_seed: int) -> Loss:
-        """`shared_seed` is the same for all parts and ranks of one batch, for masks on the weights."""
+    def training_loss(self, batch: Any, carry: Carry, shared: torch.Generator) -> Loss:
+        """`shared` draws the same for all parts and ranks of one batch, for masks on the weights."""
         loss = self.loss(batch)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(

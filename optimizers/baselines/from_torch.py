@@ -10,7 +10,7 @@ from torch.optim.optimizer import ParamsT
 from optimizers.registry import register
 
 
-def _adam_like(cls: Callable[..., Optimizer]) -> Callable[..., Optimizer]:
+def _adam_like(cls: Callable[..., Optimizer], can_fuse: bool = False) -> Callable[..., Optimizer]:
     def create(
         params: ParamsT,
         lr: float = 0.001,
@@ -19,17 +19,22 @@ def _adam_like(cls: Callable[..., Optimizer]) -> Callable[..., Optimizer]:
         eps: float = 1e-8,
         weight_decay: float = 0.0,
     ) -> Optimizer:
-        return cls(params, lr=lr, betas=(beta1, beta2), eps=eps, weight_decay=weight_decay)
+        optimizer = cls(params, lr=lr, betas=(beta1, beta2), eps=eps, weight_decay=weight_decay)
+        for group in optimizer.param_groups if can_fuse else []:
+            # Set on the group, it does not make Lightning refuse to clip, as the constructor's switch does.
+            if all(x.is_cuda and x.is_floating_point() for x in group["params"]):
+                group["fused"] = True
+        return optimizer
 
     return create
 
 
-register("adam")(_adam_like(optim.Adam))
-register("adamw")(_adam_like(optim.AdamW))
+register("adam")(_adam_like(optim.Adam, can_fuse=True))
+register("adamw")(_adam_like(optim.AdamW, can_fuse=True))
 register("nadam")(_adam_like(optim.NAdam))
 register("nadamw")(_adam_like(functools.partial(optim.NAdam, decoupled_weight_decay=True)))
 register("radam")(_adam_like(optim.RAdam))
-register("torch_amsgrad")(_adam_like(functools.partial(optim.Adam, amsgrad=True)))
+register("torch_amsgrad")(_adam_like(functools.partial(optim.Adam, amsgrad=True), can_fuse=True))
 
 
 @register("nesterov", limits={"momentum": "(0, 1)"})

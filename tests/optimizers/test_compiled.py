@@ -14,7 +14,7 @@ needs_compiler = pytest.mark.skipif(not can_compile("cpu"), reason="needs a C++ 
 
 
 def scheduled_run(name, *, compiled, device="cpu", resume_at=None, **hyper):
-    filters = normal(SMALL // 8, 3, 2, 2).to(memory_format=torch.channels_last)
+    filters = normal(SMALL, 3, 2, 2).to(memory_format=torch.channels_last)
     params = [x.to(device, torch.float32) for x in (filters, normal(SMALL + 3), normal(5))]
     optimizer = optimizers.create(name, params, compiled=compiled, weight_decay=0.1, **hyper)
     for step, g in enumerate(normal(10, 1, sum(x.numel() for x in params), seed=1)):
@@ -36,7 +36,7 @@ def test_each_rule_compiles_once_whatever_its_step_size_and_shapes():
         with torch.compiler.set_stance(force_backend=counter):
             compiled = scheduled_run(name, compiled=True)
         torch.testing.assert_close(compiled, scheduled_run(name, compiled=False))
-        assert counter.frame_count - before == (0 if name in ("sgd", "adagrad_norm") else 1), name  # no state
+        assert counter.frame_count - before == (2 if name == "adagrad_norm" else 1), name  # and its norm
     torch.compiler.reset()
 
 

@@ -98,3 +98,24 @@ def test_a_sparse_gradient_is_taken_as_dense():
     table(torch.tensor([1, 1])).sum().backward()
     optimizers.create("adagrad", table, lr=1).step()
     assert table.weight.flatten().tolist() == pytest.approx([0, -1, 0])
+
+
+@pytest.mark.parametrize("name", RULES)
+def test_small_tensors_stepped_as_one_match_each_alone(name, monkeypatch):
+    def final_weights():
+        filters = normal(4, 3, 2, 2).to(memory_format=torch.channels_last)
+        params = [filters, normal(5, seed=1), normal(1, seed=2)[0], normal(3, seed=3).float()]
+        optimizer = optimizers.create(name, params, weight_decay=0.1)
+        for step in range(8):
+            for index, x in enumerate(params):
+                x.grad = None if step == index + 2 else normal(x.numel(), seed=step).view(x.shape).to(x)
+            if step == 1:
+                optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
+            if step == 7:
+                del optimizer.state[params[1]]
+            optimizer.step()
+        return params
+
+    together = final_weights()
+    monkeypatch.setattr("optimizers.eager.is_small", lambda x: False)
+    torch.testing.assert_close(together, final_weights())

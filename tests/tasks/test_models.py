@@ -5,7 +5,7 @@ import torch
 from torch.nn.functional import cross_entropy
 
 from bench.runs.catalog import builtin
-from bench.tasks.decoding import decoder_loss
+from bench.tasks.decoding import decoder_loss, token_losses
 from bench.tasks.language import LanguageModel
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
@@ -28,7 +28,9 @@ def small(activation_penalty=0.0, temporal_penalty=0.0, vocabulary=7, **rates):
 
 
 def loss_of(task, shared_seed=0):
-    return task.training_loss(TextBatch(WORDS, WORDS.roll(1), fresh=True), (), shared_seed)
+    return task.training_loss(
+        TextBatch(WORDS, WORDS.roll(1), fresh=True), (), torch.Generator().manual_seed(shared_seed)
+    )
 
 
 def test_published_parameter_counts():
@@ -83,13 +85,15 @@ def test_penalties_enter_the_objective_and_not_the_reported_loss():
     assert (loss.objective - loss.reported).item() == pytest.approx(penalties, rel=1e-5)
 
 
-@pytest.mark.parametrize("scale", [1, 1000])
+@pytest.mark.parametrize("scale", [1, 20, 1000])
 def test_the_decoders_loss_is_torchs_cross_entropy(scale):
     torch.manual_seed(0)
     decoder, hidden = torch.nn.Linear(5, 50), (scale * torch.randn(30, 5)).requires_grad_()
     targets = torch.randint(50, (30,))
     ours, theirs = decoder_loss(decoder, hidden, targets), cross_entropy(decoder(hidden), targets)
     torch.testing.assert_close(ours, theirs)
+    each = cross_entropy(decoder(hidden), targets, reduction="none")
+    torch.testing.assert_close(token_losses(decoder, hidden, targets), each, rtol=1e-5, atol=1e-6 * scale)
     inputs = [hidden, *decoder.parameters()]
     gradients = [torch.autograd.grad(3 * loss, inputs) for loss in (ours, theirs)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6 * scale)

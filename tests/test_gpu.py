@@ -7,8 +7,6 @@ import torch
 
 from bench.callbacks.observer import StepObserver
 from bench.tasks.lstm import LSTM
-from bench.tasks.module import TaskModule
-from bench.tasks.replay import _Recording
 from tests.running import PLUGINS, custom, run, stored, weights
 from tests.runs.test_resume import DROPOUT, one_step_at_a_time
 from tests.tasks.test_models import NO_DROPOUT
@@ -44,14 +42,24 @@ def test_the_measurements_are_the_cpus(tmp_path, family, request):
 
 
 @FAMILIES
-@pytest.mark.parametrize("more", [["precision=32", "accumulate=2"], ["precision=bf16", "optimizer=adamw"]])
-def test_a_graph_changes_no_bit(tmp_path, family, more, request, monkeypatch):
+@pytest.mark.parametrize(
+    "more",
+    [
+        ["precision=32", "optimizer=sgdm", "optimizer.lr=0.125", "schedule=step", "schedule.gamma=0.5"],
+        ["precision=bf16", "optimizer=adagrad_norm", "optimizer.lr=1", "schedule=constant", "clip=0.125"],
+        ["precision=bf16", "optimizer=amsgrad", "optimizer.lr=0.0078125", "schedule=constant"],
+        ["precision=bf16", "optimizer=adamw"],
+        ["precision=bf16", f"optimizer={PLUGINS}:LooksAhead"],
+    ],
+)
+def test_graphs_change_no_bit(tmp_path, family, more, request, monkeypatch):
+    """A rule's graph rounds lr·d before it subtracts it, which changes nothing if lr is a power of two."""
     arguments = [*request.getfixturevalue(family), GPU, *more, *(DROPOUT if family == "tiny_text" else [])]
-    replay, replays = _Recording.replay, []
-    monkeypatch.setattr(_Recording, "replay", lambda *given: replays.append(1) or replay(*given))
+    replay, replays = torch.cuda.CUDAGraph.replay, []
+    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
     steps = run(tmp_path / "replayed", *arguments)["steps"]
     assert len(replays) > steps  # the probes too
-    monkeypatch.setattr(TaskModule, "is_replayable", lambda _: False)
+    monkeypatch.setattr("bench.runs.neural._records", lambda *_: False)
     run(tmp_path / "launched", *arguments)
     assert stored(tmp_path / "replayed") == stored(tmp_path / "launched")
 

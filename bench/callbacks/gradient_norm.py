@@ -59,11 +59,16 @@ class GradientNorm(StepObserver):
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         super().on_train_start(trainer, pl_module)
         self._totals, self._early = self._totals.to(pl_module.device), self._early.to(pl_module.device)
+        self._latest = torch.zeros_like(self._totals)
         self._plan = self._plan or self._make_plan(trainer)
         self._due = [step for pair in self._plan["pairs"] for step in pair]
         self._due_steps = set(self._due)
         if self._due:
-            self._draw_losses = self._losses or probing.training_step_losses(trainer)
+            self._draw = self.drawer(trainer)
+
+    def drawer(self, trainer: Trainer) -> probing.Drawer:
+        losses = self._losses or probing.training_step_losses(trainer)
+        return lambda parameters, rng: probing.draw(trainer.lightning_module, parameters, losses, rng)
 
     def _make_plan(self, trainer: Trainer) -> dict[str, Any]:
         if self._strata == 0:
@@ -85,15 +90,15 @@ class GradientNorm(StepObserver):
             torch.cuda.synchronize(pl_module.device)  # the steps that are still queued are not probe time
         with self.timed():
             repeats = range(self._due.count(step))
-            self._probes[step] = [self._probe(pl_module, self._draws, step, repeat) for repeat in repeats]
+            self._probes[step] = [self._probe(self._draws, step, repeat) for repeat in repeats]
             estimate = self.probed(step)["sq_grad_norm"]
             if estimate < self._least.get("estimate", math.inf):
                 self._least = {"step": step, "estimate": estimate, "weights": weights.snapshot(pl_module)}
 
-    def _probe(self, module: LightningModule, draws: int, *position: int) -> tuple[float, float]:
+    def _probe(self, draws: int, *position: int) -> tuple[float, float]:
         rngs = [stream(self._plan["seed"], "probe", *position, draw) for draw in range(draws)]
-        trained = [x for x in self.parameters.values() if x.requires_grad]
-        return probing.probe(module, trained, self._draw_losses, rngs)
+        trained: list[Tensor] = [x for x in self.parameters.values() if x.requires_grad]
+        return probing.probe(self._draw(trained, rng) for rng in rngs)
 
     def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not pl_module.automatic_optimization:  # the module may clip before it calls the optimizer
@@ -113,17 +118,18 @@ class GradientNorm(StepObserver):
                 self.gradients(scaler.get_scale() if scaler and is_scaled else None)
             )
 
-    def before_clipping(self, gradients: list[Tensor]) -> tuple[Tensor, Tensor]:
-        """‖g_t‖² as it was before clipping, and whether it was clipped."""
+    def before_clipping(self, gradients: list[Tensor]) -> Tensor:
+        """‖g_t‖² as it was before clipping, and 1 if it was clipped."""
         consumed = squared_norm(gradients)
         unclipped = consumed if self._unclipped is None else self._unclipped
-        return unclipped, consumed < unclipped
+        return torch.stack([unclipped, (consumed < unclipped).double()])
 
-    def observe(self, gradients: list[Tensor]) -> None:
-        unclipped, was_clipped = self.before_clipping(gradients)
-        self._totals += torch.stack([unclipped, was_clipped.double()])
+    def accumulate(self, gradients: list[Tensor]) -> None:
+        self._totals += self._latest.copy_(self.before_clipping(gradients))
+
+    def note_step(self) -> None:
         if self.steps <= len(self._early):
-            self._early[self.steps - 1].copy_(unclipped)
+            self._early[self.steps - 1].copy_(self._latest[0])
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self._least and not self.paused:
@@ -131,7 +137,7 @@ class GradientNorm(StepObserver):
             draws = max(self._draws, round(SCORING_DRAWS_PER_STRATUM * len(self._plan["pairs"])))
             with self.timed(), weights.restored(pl_module):
                 weights.load(pl_module, self._least["weights"])
-                self._least["score"] = self._probe(pl_module, draws, 0, 0)[0]
+                self._least["score"] = self._probe(draws, 0, 0)[0]
         super().on_train_end(trainer, pl_module)
 
     @property

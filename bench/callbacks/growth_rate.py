@@ -33,13 +33,17 @@ class GrowthRate(StepObserver):
         if loaded:
             torch._foreach_copy_(self._sums.recent, loaded.recent)
             torch._foreach_copy_(self._sums.earlier, loaded.earlier)
-        self._peaks = (self._peaks if loaded else torch.zeros(len(like))).to(like[0].device)
+        peaks = self._peaks if loaded else torch.zeros(len(like))
+        self._peaks = peaks.to(like[0].device, torch.float64, copy=True)
         self._recorded = {step: largest.to(like[0].device) for step, largest in self._recorded.items()}
 
-    def observe(self, gradients: list[Tensor]) -> None:
+    def accumulate(self, gradients: list[Tensor]) -> None:
         assert self._sums
         self._sums.add(gradients)
-        self._peaks = self._peaks.maximum(largest_entries(gradients))
+        self._peaks.copy_(self._peaks.maximum(largest_entries(gradients)))
+
+    def note_step(self) -> None:
+        assert self._sums
         if self.steps % growth.FOLD_STEPS == 0:
             self._sums.fold()
         if growth.is_recorded(self.steps):

@@ -30,9 +30,19 @@ class StepObserver(Callback):
     def metrics(self) -> dict[str, float]:
         raise NotImplementedError
 
-    def observe(self, gradients: list[Tensor]) -> None:
-        """Called once a step, after clipping and before the update, with a tensor for each parameter."""
+    def accumulate(self, gradients: list[Tensor]) -> None:
+        """Called once a step, after clipping and before the update, with a tensor for each parameter.
+
+        It only changes tensors in place, the same way at every step, so that it can be a CUDA graph.
+        """
         raise NotImplementedError
+
+    def note_step(self) -> None:
+        """Called after `accumulate`, for what depends on `steps`."""
+        raise NotImplementedError
+
+    def add_gradients(self) -> None:
+        self.accumulate(self.gradients(getattr(self._watched, "grad_scale", None)))
 
     def restore(self, state: dict[str, Any]) -> None:
         """Takes back what `state_dict` gave."""
@@ -106,7 +116,8 @@ class StepObserver(Callback):
         if not getattr(optimizer, "found_inf", False):
             with self.timed():
                 self.steps += 1
-                self.observe(self.gradients(getattr(optimizer, "grad_scale", None)))
+                self.add_gradients()
+                self.note_step()
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_watched": None}

@@ -19,27 +19,28 @@ from bench.seeding import forked_globals, seed_globals, stream
 # Draws a minibatch with the generator, which is the same on all ranks, and yields this rank's loss on it,
 # in parts that add up. Gradients are averaged over the ranks.
 Losses = Callable[[LightningModule, np.random.Generator], Iterable[Tensor]]
+Drawer = Callable[[list[Tensor], np.random.Generator], list[Tensor]]  # parameters to a minibatch's gradient
 UNIFORM_SAMPLERS = (data.SequentialSampler, data.RandomSampler, data.DistributedSampler)
 
 
-def probe(
-    module: LightningModule, parameters: Sequence[Tensor], losses: Losses, rngs: Sequence[np.random.Generator]
-) -> tuple[float, float]:
-    """U and σ² from one minibatch for each generator."""
+def probe(gradients: Iterable[list[Tensor]]) -> tuple[float, float]:
+    """U and σ² from the gradients of independent minibatches."""
     total: list[Tensor] = []
     squares = []
-    for rng in rngs:
-        gradient = _draw(module, parameters, losses, rng)
+    for gradient in gradients:
         squares.append(squared_norm(gradient))
         total = _add(total, gradient)
-    estimate, noise = unbiased_squared_norm(squared_norm(total), torch.stack(squares).sum(), len(rngs))
+    estimate, noise = unbiased_squared_norm(squared_norm(total), torch.stack(squares).sum(), len(squares))
     return float(estimate), float(noise)
 
 
-def _draw(
+def draw(
     module: LightningModule, parameters: Sequence[Tensor], losses: Losses, rng: np.random.Generator
 ) -> list[Tensor]:
-    """In fp16 the loss is scaled as in training. An overflow repeats the same draw at a smaller scale."""
+    """One minibatch's gradient.
+
+    In fp16 the loss is scaled as in training. An overflow repeats the same draw at a smaller scale.
+    """
     scaler = getattr(module.trainer.precision_plugin, "scaler", None)
     scale, start = scaler.get_scale() if scaler else 1.0, rng.bit_generator.state
     while True:
@@ -63,7 +64,7 @@ def _scaled_gradient(
     scale: float,
 ) -> list[Tensor]:
     trainer = module.trainer
-    seed_globals(_of_this_rank(rng, trainer), module.device)
+    seed_draw(module, rng)
     total: list[Tensor] = []
     parts: Iterator[Tensor] | None = None
     while True:
@@ -74,6 +75,10 @@ def _scaled_gradient(
             return total or [torch.zeros_like(x) for x in parameters]
         found = torch.autograd.grad(loss * scale, parameters, materialize_grads=True)
         total = _add(total, [part.to_dense().clone() for part in found])  # autograd may alias or broadcast
+
+
+def seed_draw(module: LightningModule, rng: np.random.Generator) -> None:
+    seed_globals(_of_this_rank(rng, module.trainer), module.device)
 
 
 def _of_this_rank(shared: np.random.Generator, trainer: Trainer) -> np.random.Generator:

@@ -7,7 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torch._dynamo.utils import calculate_time_spent
 
-from bench.callbacks import GradientNorm, GrowthRate
+from bench.callbacks import GradientNorm, GrowthRate, probing
 from bench.callbacks.iterates import OutputIterate
 from bench.errors import InputError
 from bench.runs.history import Curves
@@ -20,24 +20,22 @@ GPU_READ_STEPS = 64  # reading a loss makes the host wait for the GPU
 
 
 class _RunsGradientNorm(GradientNorm):
-    """Takes the norm that the module has found for clipping, which saves two passes over the gradient."""
+    """Has the module draw its gradients, and takes the norm that the module has found for clipping."""
 
     state_key = "GradientNorm"
 
     def __init__(self, module: TaskModule, seed: int) -> None:
         self._module = module
-        super().__init__(
-            **module.config["probes"],
-            steps=module.total,
-            seed=seed,
-            losses=lambda _, rng: module.drawn_losses(rng),
-        )
+        super().__init__(**module.config["probes"], steps=module.total, seed=seed)
+
+    def drawer(self, trainer: Trainer) -> probing.Drawer:
+        return self._module.drawn_gradient
 
     def on_before_optimizer_step(self, *_: Any) -> None:
         pass
 
-    def before_clipping(self, gradients: list[Tensor]) -> tuple[Tensor, Tensor]:
-        return self._module.clipping or super().before_clipping(gradients)
+    def before_clipping(self, gradients: list[Tensor]) -> Tensor:
+        return self._module.clipping if self._module.config["clip"] else super().before_clipping(gradients)
 
 
 class Conductor(Callback):
@@ -58,6 +56,8 @@ class Conductor(Callback):
 
     def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         self.module.data.to(pl_module.device)
+        for observer in self.observers:
+            observer.add_gradients = self.module.repeated(observer.add_gradients)  # type: ignore[method-assign]
         if state := self.session.resume():
             self.module.load_progress_state(state["module"])
             self.curves.state = state["curves"]

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import gc
 import platform
 from collections.abc import Iterator
 from functools import cache
@@ -49,6 +50,7 @@ def prepared(placement: Placement, world: World, earlier: dict[str, Any]) -> Ite
     )
     torch.set_num_threads(placement.threads or (earlier["threads"] if fits else share))
     if placement.accelerator == "cuda":
+        gc.collect()  # an earlier run's tensors, which Lightning's reference cycles hold
         torch.cuda.reset_peak_memory_stats()
     try:
         with _keeping_freed_memory():

@@ -18,11 +18,12 @@ from bench.runs.ranks import Ranks
 from bench.runs.session import Outcome, Session
 from bench.seeding import seed_globals, stream
 from bench.tasks.module import TaskModule
+from bench.tasks.recorded import RecordedModule
 from bench.tasks.task import Task, has_batch_norm
 from optimizers.loading import load_object
 
-# Weights times steps, from which a compiled rule saves more than the seconds that compiling it takes.
-COMPILING_PAYS = {"cpu": 2e10, "cuda": 5e11}
+# Weights times steps, from which a compiled rule saves a CPU more seconds than compiling it takes.
+COMPILING_PAYS = 2e10
 
 
 def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
@@ -45,7 +46,8 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
         return optimizers.create(configuration.sources["optimizer"], task, compiled=compiled, **hyper)
 
     make_optimizer(task, compiled=False)  # a plug-in may refuse a value, better heard before the run starts
-    module: TaskModule = TaskModule(
+    kind = RecordedModule if _records(run, ranks) else TaskModule
+    module: TaskModule = kind(
         task, data, config, lambda task: make_optimizer(task, _compiles(run, module)), ranks
     )
 
@@ -63,19 +65,24 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
             cause = f"the weights or their gradient were not finite at step {module.taken + 1}"
             return Outcome("diverged", details={"cause": cause})
         finally:
-            if module.replayer:
-                module.replayer.close()
+            module.close()
         return conductor.outcome
 
     return train
+
+
+def _records(run: Run, ranks: Ranks) -> bool:
+    """A graph holds the gradient of the unscaled loss, which would underflow in fp16."""
+    is_whole = ranks.size == run.config["accumulate"] == 1
+    return run.placement.accelerator == "cuda" and is_whole and run.config["precision"] != "fp16"
 
 
 def _compiles(run: Run, module: TaskModule) -> bool:
     """Unless asked, a plug-in's rule is not compiled: it may do what torch cannot trace."""
     if run.placement.compile is not None:
         return run.placement.compile
-    is_long = module.dimension * module.total >= COMPILING_PAYS[run.placement.accelerator]
-    return is_long and not run.configuration.files
+    is_long = module.dimension * module.total >= COMPILING_PAYS
+    return run.placement.accelerator == "cpu" and is_long and not run.configuration.files
 
 
 def _trainer(run: Run, ranks: Ranks, conductor: Conductor) -> Trainer:

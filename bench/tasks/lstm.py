@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 from bench.runs.hardware import cpu_has_bf16
 from bench.tasks.task import Carry
 
-ALIGNMENT = 64
+ALIGNMENT = 8  # numbers in the 16 bytes that tensor cores load at once
 
 
 class Hidden(NamedTuple):

@@ -13,13 +13,13 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.optim import Optimizer
 
+from bench.callbacks import probing
 from bench.errors import InputError
 from bench.measures.norms import clip_factor, squared_norm
 from bench.runs.optimizer_state import OptimizerState
 from bench.runs.ranks import Ranks
 from bench.schedules import Scheduled, lr_factor
 from bench.seeding import seed_globals, stream
-from bench.tasks.replay import Replayer
 from bench.tasks.stepping import gradient_first, gradients_of
 from bench.tasks.task import Carry, Loss, Task
 from datamodules.stepped import SteppedData
@@ -44,26 +44,8 @@ class TaskModule(LightningModule):
         self.taken = 0  # optimizer steps
         self.batches = 0  # more than `taken` where loss scaling skipped a step
         self.step_loss = torch.zeros(2)  # the latest batch's objective and training loss, over all ranks
-        self.clipping: tuple[Tensor, Tensor] | None = None  # the latest ‖g‖², and whether it was clipped
         self._carries: list[Carry] = [()] * self.parts
         self._evaluated: dict[int, tuple[Tensor, Carry]] = {}  # each part of the present batch, at x_t
-        self.replayer: Replayer | None = None
-
-    def on_fit_start(self) -> None:
-        self.shared = torch.Generator(self.device)
-        if self.device.type == "cuda" and self.is_replayable():
-            self.replayer = Replayer(self.task)
-
-    def is_replayable(self) -> bool:
-        """A graph would hold the gradient of the unscaled loss, which underflows in fp16."""
-        is_promised = vars(type(self.task)).get("replayable", False)
-        return is_promised and self.ranks.size == 1 and self.config["precision"] != "fp16"
-
-    def _loss(self, batch: Any, carry: Carry, shared_seed: int, is_probe: bool = False) -> Loss:
-        self.shared.manual_seed(shared_seed)
-        if self.replayer:
-            return self.replayer(batch, carry, self.shared, is_probe)
-        return self.task.training_loss(batch, carry, self.shared)
 
     def rows(self, part: int) -> slice:
         size = self.data.batch_size // (self.ranks.size * self.parts)
@@ -75,12 +57,26 @@ class TaskModule(LightningModule):
         return range(self.batches * self.parts, 2**62)
 
     def configure_optimizers(self) -> Optimizer:
+        """Lightning calls this once the module is on its device."""
+        self.shared = torch.Generator(self.device)
+        # The latest ‖g‖² before clipping, and whether it was clipped.
+        self.clipping = torch.zeros(2, dtype=torch.float64, device=self.device)
         self.optimizer = self._make_optimizer(self.task)
         self._optimizer_state = OptimizerState(self.optimizer, self.task)
         self._scheduled = Scheduled(self.optimizer, self.lr_factor, self.total)
-        gradient_first(self.optimizer, after_step=self._count_step)
-        set_mode(self.optimizer, training=True)
+        self.prepare_optimizer(self.optimizer)
         return self.optimizer
+
+    def prepare_optimizer(self, optimizer: Optimizer) -> None:
+        gradient_first(optimizer, after_step=self._count_step)
+        set_mode(optimizer, training=True)
+
+    def repeated(self, function: Callable[[], None]) -> Callable[[], None]:
+        """A faster `function`, if there is one, given that it does the same to the gradients at each step."""
+        return function
+
+    def close(self) -> None:
+        """Called when the run has ended, however it did."""
 
     def lr_factor(self, taken: int) -> float:
         return lr_factor(self.config["schedule"], taken, self.total, self.dimension)
@@ -97,11 +93,14 @@ class TaskModule(LightningModule):
             raise InputError("This optimizer evaluates the loss more than once a step. Use accumulate=1.")
         rows = self.rows(part)
         seed_globals(stream(self.data.seed, "step", index, rows.start), self.device)
-        shared_seed = int(stream(self.data.seed, "weight masks", index).integers(2**63))
-        loss = self._loss(self.data.batch(index, rows), self._carries[part], shared_seed)
+        self.shared.manual_seed(int(stream(self.data.seed, "weight masks", index).integers(2**63)))
+        loss = self.batch_loss(self.data.batch(index, rows), self._carries[part])
         self._latest = torch.stack([loss.objective.detach().float(), loss.reported.float()])
         self._evaluated.setdefault(part, (self._latest, loss.carry))
         return loss.objective
+
+    def batch_loss(self, batch: Any, carry: Carry) -> Loss:
+        return self.task.training_loss(batch, carry, self.shared)
 
     def optimizer_step(
         self, epoch: int, batch_idx: int, optimizer: Any, optimizer_closure: Any = None
@@ -112,7 +111,8 @@ class TaskModule(LightningModule):
             """Every rank's optimizer gets the whole batch's loss, or a line search would part them."""
             optimizer_closure()
             earlier = [self._evaluated[part][0] for part in range(self.parts - 1)]
-            losses.append(self.ranks.mean(torch.stack([*earlier, self._latest]).mean(dim=0)))
+            own = torch.stack([*earlier, self._latest]).mean(dim=0) if earlier else self._latest
+            losses.append(self.ranks.mean(own))
             if self.ranks.size > 1:  # an optimizer's own random numbers must be the same on all ranks
                 seed_globals(stream(self.data.seed, "optimizer", self.batches, len(losses)), self.device)
             return losses[-1][0]
@@ -128,19 +128,31 @@ class TaskModule(LightningModule):
         gradient_clip_val: float | None = None,
         gradient_clip_algorithm: str | None = None,
     ) -> None:
-        self.clipping = None
-        if gradient_clip_val and (gradients := gradients_of(optimizer)):
-            squared = squared_norm([g.to_dense() for g in gradients])
-            factor = clip_factor(squared, gradient_clip_val).to(gradients[0].dtype)
-            torch._foreach_mul_(gradients, factor)
-            self.clipping = squared, factor < 1
+        if gradient_clip_val:
+            self.clip()
 
-    def drawn_losses(self, rng: np.random.Generator) -> Iterator[Tensor]:
-        """This rank's loss on an independent batch, part by part."""
+    def clip(self) -> None:
+        if gradients := gradients_of(self.optimizer):
+            squared = squared_norm([g.to_dense() for g in gradients])
+            factor = clip_factor(squared, self.config["clip"]).to(gradients[0].dtype)
+            torch._foreach_mul_(gradients, factor)
+            torch.stack([squared, (factor < 1).double()], out=self.clipping)
+        else:
+            self.clipping.zero_()
+
+    def drawn_batches(self, rng: np.random.Generator) -> Iterator[Any]:
+        """This rank's parts of an independent batch."""
         data_seed, shared_seed = rng.integers(2**63, size=2).tolist()
         for part in range(self.parts):
-            batch = self.data.draw(np.random.default_rng(data_seed), self.rows(part))
-            yield self._loss(batch, (), shared_seed, is_probe=True).objective / self.parts
+            self.shared.manual_seed(shared_seed)
+            yield self.data.draw(np.random.default_rng(data_seed), self.rows(part))
+
+    def drawn_gradient(self, parameters: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
+        def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
+            for batch in self.drawn_batches(rng):
+                yield self.task.training_loss(batch, (), self.shared).objective / self.parts
+
+        return probing.draw(self, parameters, drawn_losses, rng)
 
     def has_diverged(self) -> bool:
         """Whether a weight or a gradient is not finite. Under loss scaling, a gradient may well not be."""

@@ -20,7 +20,7 @@ def gradient_first(optimizer: Optimizer, after_step: Callable[[], None]) -> None
     it, call it without gradients enabled, or expect a gradient first and call it at another point.
     """
     step: Callable[..., Any] = optimizer.step
-    with_closure = None if _needs_only_gradients(optimizer) else step_with_closure(optimizer)
+    with_closure = None if needs_only_gradients(optimizer) else step_with_closure(optimizer)
 
     @functools.wraps(step)
     def ordered_step(closure: Callable[[], Tensor] | None = None) -> Any:
@@ -41,8 +41,8 @@ def gradients_of(optimizer: Optimizer) -> list[Tensor]:
     return [x.grad for group in optimizer.param_groups for x in group["params"] if x.grad is not None]
 
 
-def _needs_only_gradients(optimizer: Optimizer) -> bool:
-    """These do nothing with a closure but call it first, and are spared `_mark`, which waits for a GPU."""
+def needs_only_gradients(optimizer: Optimizer) -> bool:
+    """Whether it is known to do nothing with a closure but call it first, and to work in place."""
     is_torchs = type(optimizer).__module__.startswith("torch.optim.")
     return isinstance(optimizer, RuleOptimizer) or (
         is_torchs and not isinstance(optimizer, torch.optim.LBFGS)

@@ -51,5 +51,5 @@ class Loop:
                     least, best = score, copy.deepcopy(self.model.state_dict())
                 start = time.perf_counter()
         self.model.load_state_dict(best)
-        memory = torch.cuda.max_memory_reserved() if options.device == "cuda" else None
+        memory = torch.cuda.max_memory_allocated() if options.device == "cuda" else None
         print(json.dumps({"score": test(), "training_seconds_at": seconds_at, "peak_memory": memory}))

@@ -10,7 +10,13 @@ import optimizers
 from optimizers.compiled import SMALL, can_compile
 from tests.optimizers.driving import ROOT, RULES, feed, normal
 
-needs_compiler = pytest.mark.skipif(not can_compile("cpu"), reason="needs a C++ compiler")
+needs_compiler = pytest.mark.usefixtures("compiler")
+
+
+@pytest.fixture
+def compiler():
+    if not can_compile("cpu"):
+        pytest.skip("needs a C++ compiler")
 
 
 def scheduled_run(name, *, compiled, device="cpu", resume_at=None, **hyper):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,10 @@ def run(*overrides: str) -> dict[str, Any]:
     from bench.runs.overrides import parse_single
     from bench.runs.resolve import resolve
 
-    summary = execute(resolve(parse_single(overrides)))
+    try:
+        summary = execute(resolve(parse_single(overrides)))
+    finally:
+        gc.unfreeze()  # importing torch froze the caller's objects too
     if summary["status"] == "crashed":
         raise WorkError(summary["cause"])
     if summary["status"] == "interrupted":

@@ -6,29 +6,14 @@ python benchmarks/one_run.py [--images FOLDER]
 """
 
 import argparse
-import json
-import os
-import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
-from typing import Any
 
-ROOT = Path(__file__).parents[1]
-sys.path.insert(0, str(ROOT))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from bench.runs.settings import Checkpoints  # noqa: E402
-
-
-def measure(*arguments: str) -> tuple[float, float, dict[str, Any]]:
-    """A command's seconds, the megabytes of its largest process, and its JSON."""
-    start = time.perf_counter()
-    command = [sys.executable, ROOT / "bench.py", *arguments, "--json"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
-        output = process.stdout.read() if process.stdout else b""
-        usage = os.wait4(process.pid, 0)[2]
-    return time.perf_counter() - start, usage.ru_maxrss / 1024, json.loads(output)
+from bench.runs.settings import Checkpoints
+from benchmarks.timing import adabench, timed
 
 
 def commands(results: str) -> None:
@@ -41,7 +26,7 @@ def commands(results: str) -> None:
         "a typo": ["optimizer=adagrad_nrom"],
     }
     for name, arguments in cases.items():
-        seconds, megabytes, summary = measure(*arguments)
+        seconds, megabytes, summary = timed(adabench(*arguments), expected=2 * (name == "a typo"))
         timing = summary.get("timing")
         share = f"{timing['diagnostics'] / sum(timing.values()):.1%}" if name == "the default run" else ""
         print(f"| {name} | {seconds:.1f} | {megabytes:.0f} | {share} |", flush=True)
@@ -55,9 +40,8 @@ def checkpoints(results: str, corpus: Path, images: str | None) -> None:
         (corpus / f"{split}.txt").write_text(text)
     short = [results, "optimizer=amsgrad", "batch_size=2", "steps=3", "evaluations=3", "checkpoint.seconds=0"]
     for task, data in {"ptb": corpus, "cifar10": images}.items():
-        summary = measure(f"task={task}", *short, "wandb.mode=disabled", *([f"data={data}"] if data else []))[
-            2
-        ]
+        folder = [f"data={data}"] if data else []
+        *_, summary = timed(adabench(f"task={task}", *short, "wandb.mode=disabled", *folder))
         seconds = summary["timing"]["checkpoints"] / 2
         print(
             f"| `{task}` with `amsgrad` | {seconds:.2f} | {seconds / Checkpoints().seconds:.2%} |", flush=True

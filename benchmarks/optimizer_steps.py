@@ -19,6 +19,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 import optimizers
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
+from benchmarks.timing import header, row, spread
 
 WEIGHT_DECAY = 5e-4
 STEPS = 10  # a round holds one of SOAP's refreshes
@@ -69,20 +70,6 @@ def state_bytes(value: Any) -> int:
     return sum(map(state_bytes, parts))
 
 
-def spread(times: list[float]) -> str:
-    return f"{statistics.median(times):.1f} ({min(times):.1f}–{max(times):.1f})"
-
-
-def row(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-def header(*cells: str) -> None:
-    print()
-    row(*cells)
-    row("---", *["---:"] * (len(cells) - 1))
-
-
 def every_optimizer(kind: str, options: argparse.Namespace) -> None:
     header(kind, "step, ms", "first step, s", "state, MB", "state / weights")
     for name in options.names:
@@ -94,7 +81,7 @@ def every_optimizer(kind: str, options: argparse.Namespace) -> None:
             continue
         times, first = measure(model, optimizer, options.rounds)
         size, weights = state_bytes(optimizer.state), state_bytes(list(model.parameters()))
-        row(f"`{name}`", spread(times), f"{first:.2f}", f"{size / 1e6:.1f}", f"{size / weights:.2f}")
+        row(f"`{name}`", spread(times, 2), f"{first:.2f}", f"{size / 1e6:.1f}", f"{size / weights:.2f}")
 
 
 def against_torch(kind: str, options: argparse.Namespace) -> None:
@@ -106,13 +93,13 @@ def against_torch(kind: str, options: argparse.Namespace) -> None:
             model = build(kind, options)
             ours = optimizers.create(name, model, weight_decay=WEIGHT_DECAY, compiled=compiled)
             times, first = measure(model, ours, options.rounds)
-            cells.append(spread(times))
+            cells.append(spread(times, 2))
         cells += [f"{first:.1f}", cls.__name__]
         for switch in ("foreach", "fused"):
             model = build(kind, options)
             try:
                 theirs = cls(model.parameters(), weight_decay=WEIGHT_DECAY, **hyper, **{switch: True})
-                cells.append(spread(measure(model, theirs, options.rounds)[0]))
+                cells.append(spread(measure(model, theirs, options.rounds)[0], 2))
             except (TypeError, RuntimeError):  # torch has no fused form of it, or none for this device
                 cells.append("none")
         row(f"`{name}`", *cells)
@@ -124,12 +111,13 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--small", action="store_true", help="narrow models, to try the script")
+    parser.add_argument("--paper-rules", action="store_true", help="only the comparison with torch")
     options = parser.parse_args()
     print(
         f"torch {torch.__version__}, {options.device}, {torch.get_num_threads()} threads, weight decay on."
         f" Median (least–most) of {options.rounds} rounds of {STEPS} steps."
     )
-    for table in (against_torch, every_optimizer):
+    for table in [against_torch] if options.paper_rules else [against_torch, every_optimizer]:
         for kind in ("ResNet-18", "LSTM"):
             table(kind, options)
 

@@ -12,6 +12,7 @@ from bench.runs.folder import DONE
 from bench.runs.identity import Run
 from bench.runs.lease import Lease, refuse_if_busy
 from bench.runs.manifest import pending
+from bench.runs.processes import import_for_good
 from bench.runs.signals import Stop, Stopped
 from bench.runs.world import World, launched_world, meeting_point
 
@@ -49,6 +50,7 @@ def as_rank(
     run: Run, world: World, meeting: str | None, stop: Stop, on_progress: OnProgress | None
 ) -> dict[str, Any]:
     with log.quietly(run.folder.log):
+        import_for_good("torch")
         from bench.runs.rank import work
 
         try:

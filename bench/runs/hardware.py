@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 
 from bench.errors import InputError
-from bench.runs.processes import python_command
+from bench.runs.processes import import_for_good, python_command
 
 
 @dataclass(frozen=True)
@@ -43,8 +43,7 @@ def this_machine(planning: bool = True) -> Hardware:
 
 def count_gpus() -> tuple[int, int]:
     """How many there are, and whether they have bf16."""
-    import torch
-
+    torch = import_for_good("torch")
     count = torch.cuda.device_count() * torch.cuda.is_available()
     return count, int(count and torch.cuda.is_bf16_supported(including_emulation=False))
 

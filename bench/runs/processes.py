@@ -1,10 +1,13 @@
 """Child processes that run this very code, whatever the working folder holds."""
 
+import gc
+import importlib
 import json
 import os
 import signal
 import sys
 import threading
+from types import ModuleType
 
 
 def python_command(module: str, *arguments: str) -> list[str]:
@@ -14,6 +17,21 @@ def python_command(module: str, *arguments: str) -> list[str]:
         "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
     )
     return [sys.executable, "-P", "-c", start, json.dumps(sys.path), module, *arguments]
+
+
+def import_for_good(module: str) -> ModuleType:
+    """Keeps the garbage collector off the half million objects of torch and Lightning.
+
+    It would go through them during the import, between runs and at exit: a quarter of a short command's time.
+    """
+    if module not in sys.modules and gc.isenabled():
+        gc.disable()
+        try:
+            importlib.import_module(module)
+            gc.freeze()
+        finally:
+            gc.enable()
+    return importlib.import_module(module)
 
 
 def exit_with_parent(parent: int) -> None:

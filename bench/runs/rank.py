@@ -1,7 +1,6 @@
 """One rank's part in a run, from loading the data to the last word in the folder."""
 
 import contextlib
-import importlib
 import signal
 import socket
 import traceback
@@ -16,6 +15,7 @@ from bench.runs import environment, log, plugins
 from bench.runs.folder import DONE
 from bench.runs.identity import Run
 from bench.runs.lease import BusyError, Lease
+from bench.runs.processes import import_for_good
 from bench.runs.ranks import Ranks, connected
 from bench.runs.session import OnProgress, Outcome, Session
 from bench.runs.signals import Stop
@@ -59,7 +59,7 @@ def work(
 
 def _prepare(run: Run, ranks: Ranks) -> Train:
     plugins.check_unchanged(run.configuration.files)
-    engine = importlib.import_module(ENGINES.get(run.configuration.family, "bench.runs.neural"))
+    engine = import_for_good(ENGINES.get(run.configuration.family, "bench.runs.neural"))
     try:
         return engine.prepare(run, ranks)
     except (DataError, OptimizerError) as error:

@@ -17,6 +17,7 @@ from torch import nn, optim
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import optimizers
+from bench.tasks.graphs import Graphs, recorded_step
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
 from benchmarks.timing import header, row, spread
@@ -59,6 +60,7 @@ def measure(model: nn.Module, optimizer: optim.Optimizer, rounds: int) -> tuple[
     for x in gradients:
         x.grad = torch.empty_like(x)
     first = timed_step(optimizer, gradients)
+    timed_step(optimizer, gradients)  # a graph is recorded at the second
     means = [statistics.mean(timed_step(optimizer, gradients) for _ in range(STEPS)) for _ in range(rounds)]
     return [1000 * mean for mean in means], first
 
@@ -92,6 +94,8 @@ def against_torch(kind: str, options: argparse.Namespace) -> None:
         for compiled in (False, True):
             model = build(kind, options)
             ours = optimizers.create(name, model, weight_decay=WEIGHT_DECAY, compiled=compiled)
+            if options.device == "cuda":  # as a run takes the step
+                ours.step = recorded_step(ours, Graphs())
             times, first = measure(model, ours, options.rounds)
             cells.append(spread(times, 2))
         cells += [f"{first:.1f}", cls.__name__]

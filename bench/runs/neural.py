@@ -22,8 +22,8 @@ from bench.tasks.recorded import RecordedModule
 from bench.tasks.task import Task, has_batch_norm
 from optimizers.loading import load_object
 
-# Weights times steps, from which a compiled rule saves a CPU more seconds than compiling it takes.
-COMPILING_PAYS = 2e10
+# Weights times steps, from which a compiled rule saves more seconds than compiling it takes.
+COMPILING_PAYS = {"cpu": 2e10, "cuda": 1e12}
 
 
 def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
@@ -81,8 +81,8 @@ def _compiles(run: Run, module: TaskModule) -> bool:
     """Unless asked, a plug-in's rule is not compiled: it may do what torch cannot trace."""
     if run.placement.compile is not None:
         return run.placement.compile
-    is_long = module.dimension * module.total >= COMPILING_PAYS
-    return run.placement.accelerator == "cpu" and is_long and not run.configuration.files
+    is_long = module.dimension * module.total >= COMPILING_PAYS[run.placement.accelerator]
+    return is_long and not run.configuration.files
 
 
 def _trainer(run: Run, ranks: Ranks, conductor: Conductor) -> Trainer:

@@ -82,7 +82,7 @@ class Placement(Settings):
     nodes: int = Field(default=1, ge=1, le=4096, description="machines")
     threads: int | None = Field(default=None, ge=1, le=4096, description="CPU threads of each process")
     compile: bool | None = Field(
-        default=None, description="compile the optimizer's step; by default on long CPU runs"
+        default=None, description="compile the optimizer's step; by default on long runs"
     )
     checkpoint: Checkpoints = Field(default_factory=Checkpoints)
     wandb: WandbSettings = Field(default_factory=WandbSettings)

@@ -57,14 +57,13 @@ class LSTM(nn.Module):
         """`masks` draws the masks on weights, which all rows of a batch share, on any device."""
         x = self.embedding(words)
         if self.training and self.dropout_embedding:
-            rows = x.new_empty(self.embedding.num_embeddings, 1)
-            x = x * _mask(rows, self.dropout_embedding, masks)[words]
+            x = x * self._mask((self.embedding.num_embeddings, 1), self.dropout_embedding, masks)[words]
         x = raw = self._locked_dropout(x, self.dropout_input)
         carried: list[Tensor] = []
         for index, (layer, rate) in enumerate(zip(self.layers, self.dropouts, strict=True)):
             raw, h, c = self._recur(layer, x, carry[2 * index : 2 * index + 2], masks)
             x = self._locked_dropout(raw, rate)
-            carried += [h[0].detach().float(), c[0].detach().float()]
+            carried += [part[0].detach().to(self.embedding.weight.dtype) for part in (h, c)]
         return Hidden(x, raw, tuple(carried))
 
     def _recur(
@@ -73,7 +72,7 @@ class LSTM(nn.Module):
         inputs, recurrent, *biases = layer.parameters()
         dropped: Tensor = recurrent
         if self.training and self.weight_drop:
-            dropped = recurrent * _mask(torch.empty_like(recurrent), self.weight_drop, masks)
+            dropped = recurrent * self._mask(recurrent.shape, self.weight_drop, masks)
         state = [part[None] for part in carry or [recurrent.new_zeros(len(x), recurrent.shape[1])] * 2]
         weights = [inputs, dropped, *biases]
         if x.is_cuda:
@@ -83,11 +82,11 @@ class LSTM(nn.Module):
 
     def _locked_dropout(self, x: Tensor, rate: float) -> Tensor:
         """One mask for all time steps."""
-        return x * _mask(x.new_empty(len(x), 1, x.shape[2]), rate, None) if self.training and rate else x
+        return x * self._mask((len(x), 1, x.shape[2]), rate, None) if self.training and rate else x
 
-
-def _mask(empty: Tensor, rate: float, generator: torch.Generator | None) -> Tensor:
-    return empty.bernoulli_(1 - rate, generator=generator).div_(1 - rate)
+    def _mask(self, shape: tuple[int, ...], rate: float, generator: torch.Generator | None) -> Tensor:
+        """On a CPU, `bernoulli_` takes four times as long."""
+        return self.embedding.weight.new_empty(shape).uniform_(generator=generator).ge_(rate).div_(1 - rate)
 
 
 def _lstm(

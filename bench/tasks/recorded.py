@@ -32,7 +32,7 @@ class RecordedModule(TaskModule):
         if is_replayable(self.task):
             self._graphs = Graphs()
             self._replayer = Replayer(self.task, self._graphs, self.shared)
-        if self._graphs and self._is_in_place and type(optimizer) is RuleOptimizer:
+        if self._graphs and self._is_in_place and isinstance(optimizer, RuleOptimizer):
             rule = type(optimizer.rule)
             if rule.__module__.startswith("optimizers.") and "t" not in rule.inputs:
                 optimizer.step = recorded_step(optimizer, self._graphs)  # type: ignore[method-assign, assignment]

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
+from bench.tasks.winograd import Convolution
+
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, padding=size // 2, bias=False)
+    convolution = Convolution(inputs, outputs, size, stride)
     return nn.Sequential(OrderedDict(conv=convolution, norm=nn.BatchNorm2d(outputs)))
 
 

@@ -12,7 +12,7 @@ from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, 
 from bench.reports.leaderboard import median_column, name_column
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
-from bench.stats import expected_best, profile_score, step_size_range
+from bench.stats import expected_best, profile_score, step_size_range, trial_score
 
 
 def comparisons(board: Board) -> Grid | None:
@@ -54,7 +54,7 @@ def measurements(board: Board) -> Grid | None:
 def search_results(row: Row) -> list[tuple[Configuration, float]]:
     """Each setting that was tried, with its median on validation data, oriented so that larger is worse."""
     tried = [found for found in row.scored if found.search_seeds.done]
-    return [(found, row.objective.sign * found.search_seeds.median(row.objective)) for found in tried]
+    return [(found, trial_score(found.search_seeds.oriented(row.objective))) for found in tried]
 
 
 def step_size_results(row: Row) -> list[tuple[float, float]]:

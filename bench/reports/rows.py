@@ -13,7 +13,7 @@ from bench.metrics import Metric
 from bench.reports.configurations import Configuration, Seeds, Tuning, partition
 from bench.runs.overrides import spell
 from bench.runs.quantiles import probe_noise_share
-from bench.stats import Comparison, seeds_for_quantile
+from bench.stats import Comparison, seeds_for_quantile, trial_score
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ class Row:
             seeds = configuration.seeds
             if not seeds.done:
                 return (True, -len(seeds))
-            median = self.objective.sign * seeds.median(self.objective)
-            return (False, median, seeds.diverged / len(seeds.done), -len(seeds.done))
+            score = trial_score(seeds.oriented(self.objective))
+            return (False, score, seeds.diverged / len(seeds.done), -len(seeds.done))
 
         standing = ([found for found in same if found.is_candidate] for same in self._twins)
         return sorted((_most_thorough(same) for same in standing if same), key=merit)

@@ -10,7 +10,7 @@ from bench.stats.comparisons import (
 )
 from bench.stats.profiles import performance_profile, performance_ratios, profile_score, time_to_target
 from bench.stats.quantiles import Quantile, quantile, quantile_interval, seeds_for_quantile
-from bench.stats.tuning import StepSizeRange, expected_best, step_size_range
+from bench.stats.tuning import StepSizeRange, expected_best, step_size_range, trial_score
 
 __all__ = [
     "Comparison",
@@ -30,4 +30,5 @@ __all__ = [
     "seeds_for_win_rate",
     "step_size_range",
     "time_to_target",
+    "trial_score",
 ]

@@ -63,7 +63,8 @@ class Tuning:
             return Choice(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
         winner = min(search.trials, key=lambda trial: scores[trial.group])
         if scores[winner.group] == float("inf"):
-            return Choice(f"{title}: all {budget} trials diverged. Lower the range, with search.lr.log=.")
+            on = " on half of their seeds or more" * (len(seeds) > 1)
+            return Choice(f"{title}: all {budget} trials diverged{on}. Lower the range, with search.lr.log=.")
         best = {name: winner.config["optimizer"][name] for name in search.space}
         edge = [
             name
@@ -131,13 +132,13 @@ def plan_tuning(settings: dict[str, Any], options: TuneOptions, launcher: Launch
 
 
 def _scores(trials: Outcome) -> dict[str, float]:
-    """The median objective of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
-    from bench.stats import quantile
+    """Of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
+    from bench.stats import trial_score
 
     scores = {}
     for group, seeds in trials.table.groupby("group"):
         if seeds["status"].isin(DONE).all():
             metric = METRICS[trials.plan.configurations[group].objective]
             values = seeds.reindex(columns=[metric.name])[metric.name].astype(float)
-            scores[group] = quantile(metric.sign * values.where(seeds["status"] == "finished"), 0.5).value
+            scores[group] = trial_score(metric.sign * values.where(seeds["status"] == "finished"))
     return scores

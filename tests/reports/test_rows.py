@@ -114,3 +114,10 @@ def test_an_untuned_row_says_that_its_winner_is_still_to_come(results):
     (table,) = tables(results)
     assert table["rows"][0]["median"] == 300
     assert any("not yet its tuned setting, lr=2" in note for note in table["notes"])
+
+
+def test_a_setting_that_diverged_on_half_of_its_seeds_does_not_take_the_row(results):
+    results.add("sgdm", [100, 100, nan, nan], "optimizer.lr=9")
+    results.add("sgdm", [200] * 4, "optimizer.lr=1")
+    row = rows(results)["sgdm"]
+    assert (row["median"], row["diverged"]) == (200, 0)

@@ -68,6 +68,19 @@ def test_the_choice_is_made_on_validation_data_and_a_whole_budget(tmp_path, resu
     assert len(list(tmp_path.glob("tuning/*"))) == (winner is not None)
 
 
+@pytest.mark.parametrize(("seeds", "diverged", "winner"), [(2, 1, 1), (4, 2, 1), (4, 1, 0), (3, 1, 0)])
+def test_a_trial_that_diverged_on_half_of_its_seeds_cannot_win(tmp_path, seeds, diverged, winner):
+    tuning = tuning_of("optimizer=sgdm", "trials=2", f"trial_seeds={seeds}", f"results={tmp_path}")
+    plan = tuning.trial_plan()
+    for index, run in enumerate(plan.runs):
+        ending = {"status": "finished", "metrics": {"val_loss": 1.0 if index < seeds else 2.0}}
+        run.folder.write_summary(
+            pending(run.heading()) | ({"status": "diverged"} if index < diverged else ending)
+        )
+    (choice,) = tuning.choose(Outcome(plan, Launch()))
+    assert choice.winner == tuning.searches[0].trials[winner]
+
+
 @pytest.mark.parametrize(
     ("span", "middle"),
     [

@@ -189,9 +189,10 @@ def _forecast(board: Board) -> str:
     needed = [(row.label, row.verdict.seeds_needed) for row in board.rows if row.verdict and row.is_tied]
     named = [f"about {seeds:,} for {label}" for label, seeds in needed if seeds][:MOST_NAMED]
     ranked = sum(row.rank is not None for row in board.rows)
-    fewest = fewest_pairs(max(2, ranked))
+    fewest = fewest_pairs(max(2, ranked), board.delta)
     is_hopeless = any(row.verdict and row.verdict.paired.pairs < fewest for row in board.rows)
-    sentences = [f"Among {ranked} rows, fewer than {fewest} seeds never suffice."] * is_hopeless
+    unless = " for this quantile, unless runs diverge" * (board.delta < 0.5)
+    sentences = [f"Among {ranked} rows, fewer than {fewest} seeds never suffice{unless}."] * is_hopeless
     return " ".join(sentences + [f"Seeds that would tell: {'; '.join(named)}."] * bool(named))
 
 

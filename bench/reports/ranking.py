@@ -31,9 +31,13 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
     return ranked
 
 
-def fewest_pairs(rows: int) -> int:
-    """With fewer pairs than this, not even winning every one is significant among so many rows."""
-    return seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+def fewest_pairs(rows: int, delta: float) -> int:
+    """With fewer pairs than this, not even winning every one is significant among so many rows.
+
+    A tail's test counts only the 2nδ values beyond the joint quantile, unless more than that diverged.
+    """
+    wins = seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+    return math.ceil(wins / (2 * delta) - 1e-9)
 
 
 def _family(rows: int) -> int:

@@ -21,6 +21,15 @@ def test_five_seeds_never_tell_two_rows_apart(results, seeds, is_tied):
     assert row["seeds_to_tell"] > 5 if is_tied else row["seeds_to_tell"] is None
 
 
+@pytest.mark.parametrize(("seeds", "is_tied"), [(29, True), (30, False)])
+def test_a_tail_says_how_many_seeds_could_tell_two_rows_apart(results, seeds, is_tied):
+    """Six wins of six are significant, and a tenth of 2 × 30 values is six."""
+    results.add("sgdm", [1 + seed for seed in range(seeds)])
+    results.add("adagrad", [100 + seed for seed in range(seeds)])
+    assert rows(results, delta=0.1)["adagrad"]["tied_with_leader"] == is_tied
+    assert ("fewer than 30 seeds never suffice" in written(results, "leaderboard.md")) == is_tied
+
+
 def test_equal_values_share_a_rank(results):
     for optimizer, value in {"sgdm": 1, "adagrad": 1, "amsgrad": 2}.items():
         results.add(optimizer, [value])

@@ -148,9 +148,9 @@ def hyperparameters(settings: dict[str, Any]) -> str:
 
 
 def brief(settings: dict[str, Any]) -> str:
-    """Settings for a reader, with long numbers cut to four digits."""
+    """Settings for a reader. Numbers keep their digits: cut to four, a β of 0.99996 would read 1."""
     return " ".join(
-        spell(key, f"{value:.4g}" if isinstance(value, float) else value) for key, value in settings.items()
+        spell(key, f"{value:.15g}" if isinstance(value, float) else value) for key, value in settings.items()
     )
 
 

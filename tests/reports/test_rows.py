@@ -121,3 +121,8 @@ def test_a_setting_that_diverged_on_half_of_its_seeds_does_not_take_the_row(resu
     results.add("sgdm", [200] * 4, "optimizer.lr=1")
     row = rows(results)["sgdm"]
     assert (row["median"], row["diverged"]) == (200, 0)
+
+
+def test_a_setting_is_shown_with_all_of_its_digits(results):
+    results.add("amsgrad", [200], "optimizer.beta2=0.99996")
+    assert "beta2=0.99996 " in rows(results)["amsgrad"]["setting"]

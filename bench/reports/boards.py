@@ -48,14 +48,7 @@ class Board:
 
     @cached_property
     def hardware(self) -> list[str]:
-        """What the finished runs were timed on. A seed costs less in a larger batch of seeds."""
-        finished = [row.seeds.finished for row in self.rows]
-        kinds = {kind for own in finished for kind in zip(own["hardware"], own["batch_seeds"], strict=True)}
-        return sorted(
-            name + f", {size:.0f} seeds at once" * bool(size > 1)
-            for name, size in kinds
-            if isinstance(name, str)
-        )
+        return sorted({kind for row in self.rows for kind in row.seeds.hardware})
 
     @cached_property
     def recipe_keys(self) -> list[str]:
@@ -67,7 +60,9 @@ class Board:
         ]
 
     def recipe(self, row: Row) -> str:
-        return brief({key: row.settings[key] for key in self.recipe_keys if key in row.settings})
+        """What the row's label does not say already."""
+        unsaid = (key for key in self.recipe_keys if key in row.settings and f" {key}=" not in row.label)
+        return brief({key: row.settings[key] for key in unsaid})
 
     def has(self, row: Row, metric: Metric) -> bool:
         """Whether the row has values. A score that no seed has is infinite; a measurement was turned off."""

@@ -57,6 +57,16 @@ class Seeds:
     def diverged(self) -> int:
         return len(self.done) - len(self.finished)
 
+    @property
+    def hardware(self) -> set[str]:
+        """What the finished ones were timed on. A seed costs less in a larger batch of seeds."""
+        kinds = set(zip(self.finished["hardware"], self.finished["batch_seeds"], strict=True))
+        return {
+            name + f", {size:.0f} seeds at once" * bool(size > 1)
+            for name, size in kinds
+            if isinstance(name, str)
+        }
+
     def measured(self, name: str) -> bool:
         return not np.isnan(self.finished[name]).all()
 
@@ -96,6 +106,13 @@ class Configuration:
         is_steered = self.settings.get("iterate") == "min_grad"
         idle = {*NAMING, "growth", *(() if is_steered else PROBES), *ignored}
         return repr(sorted(item for item in self.settings.items() if item[0] not in idle))
+
+    def differences(self, other: Configuration) -> list[str]:
+        """The settings in which the two differ, less their names."""
+        keys = self.settings | other.settings
+        return [
+            key for key in keys if key not in NAMING and self.settings.get(key) != other.settings.get(key)
+        ]
 
     @property
     def thoroughness(self) -> tuple[int, ...]:

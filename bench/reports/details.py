@@ -9,7 +9,7 @@ from bench.metrics import METRICS
 from bench.reports.boards import Board
 from bench.reports.configurations import Configuration
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
-from bench.reports.leaderboard import median_column, name_column
+from bench.reports.leaderboard import hardware_notes, median_column, name_column
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
 from bench.stats import expected_best, profile_score, step_size_range, trial_score
@@ -86,7 +86,8 @@ def time_to_target(board: Board, race: Race) -> Grid:
         column("training time", labels, lambda label: seconds_cell(race.seconds[label]), "median"),
     ]
     caption = f"Time to a {board.objective.label} of {board.objective.show(race.target)}"
-    return Grid(caption, filled(columns), [f"The target is {origin}. It is checked at evaluations only."])
+    notes = [f"The target is {origin}. It is checked at evaluations only.", *hardware_notes(board)]
+    return Grid(caption, filled(columns), notes)
 
 
 def profile_scores(times: dict[str, pd.DataFrame]) -> Grid:

@@ -19,7 +19,7 @@ from bench.reports.grids import (
     show,
 )
 from bench.reports.ranking import fewest_pairs, seeds_to_rank
-from bench.reports.rows import Row, hyperparameters
+from bench.reports.rows import Row, brief, hyperparameters
 from bench.runs.quantiles import DELTAS
 from bench.stats import quantile, quantile_interval, seeds_for_quantile
 
@@ -183,6 +183,12 @@ def _setting_notes(row: Row) -> Iterator[str]:
             f"The row of {row.label} is not yet its tuned setting, {hyperparameters(winner.settings)}, "
             "whose fresh seeds have not ended."
         )
+    if winner := row.beaten_winner:
+        own = {key: row.settings.get(key) for key in winner.differences(row.chosen)}
+        yield (
+            f"The row of {row.label} is not its tuned setting, but one with {brief(own)}. "
+            f"For a row each, give by=[{','.join(own)}]."
+        )
 
 
 def _forecast(board: Board) -> str:
@@ -200,14 +206,16 @@ def _measurement_notes(board: Board) -> list[str]:
     notes = []
     if board.measured("s_ceiling"):
         notes.append("Clipping caps s at the ceiling shown, whatever the optimizer does.")
+    if "clip" in board.recipe_keys and board.measured("s"):
+        notes.append("The rows are not clipped alike, and s is measured after clipping.")
     if noisy := [row.label for row in board.rows if (row.probe_noise_share or 0) > 0.5]:
         names = ", ".join(noisy) if len(noisy) <= MOST_NAMED else plural(len(noisy), "row")
         notes.append(f"Probe noise is most of the spread of the average ‖∇f‖² between seeds for {names}.")
+    return notes + hardware_notes(board)
+
+
+def hardware_notes(board: Board) -> list[str]:
     if len(board.hardware) > 1:
         kinds = "; ".join(board.hardware[:MOST_NAMED])
-        notes.append(
-            f"Time and memory cannot be compared: the runs had different hardware or batches ({kinds})."
-        )
-    elif board.hardware:
-        notes.append(f"Time is a seed's training time, on {board.hardware[0]}.")
-    return notes
+        return [f"Time and memory cannot be compared: the runs had different hardware or batches ({kinds})."]
+    return [f"Time is a seed's training time, on {kind}." for kind in board.hardware]

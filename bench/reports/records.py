@@ -31,6 +31,7 @@ def row_record(board: Board, row: Row) -> dict[str, Any]:
         **{name: median(board, row, METRICS[name]) for name in MEDIANS},
         "training_seconds": typical(row, "timing.training"),
         "peak_memory": typical(row, "peak_memory"),
+        "hardware": "; ".join(sorted(row.seeds.hardware)),
         "settings_tried": row.budget,
         "edge": " ".join(row.edge),
         "seeds_chose_setting": row.seeds_chose,

@@ -81,6 +81,12 @@ class Row:
         waiting = (found for found in self._candidates if found.won and not found.seeds.done)
         return next(waiting, None) if self.seeds.done else None
 
+    @property
+    def beaten_winner(self) -> Configuration | None:
+        """A search's scored winner, while a setting that won none stands for the row."""
+        beaten = (found for found in self._candidates if found.won and found.seeds.done)
+        return None if self.tuning else next(beaten, None)
+
     @cached_property
     def seeds_chose(self) -> bool:
         """Whether the seeds that score the row also served to choose its setting, here or by hand."""

@@ -121,5 +121,7 @@ def test_times_from_different_hardware_are_flagged_and_not_scored(results):
     results.add("adagrad", [2], curves=True, summary={"environment": {"hardware": "Other GPU"}})
     (table,) = tables(results)
     assert any("different hardware" in note for note in table["notes"])
+    assert [row["hardware"] for row in table["rows"]] == ["Made-up CPU, devices 1, threads 1", "Other GPU"]
+    assert written(results, "index.html").count("different hardware") == 2  # also under the times to a target
     assert "by steps" in written(results, "index.html")
     assert "by seconds" not in written(results, "index.html")

@@ -126,3 +126,18 @@ def test_a_setting_that_diverged_on_half_of_its_seeds_does_not_take_the_row(resu
 def test_a_setting_is_shown_with_all_of_its_digits(results):
     results.add("amsgrad", [200], "optimizer.beta2=0.99996")
     assert "beta2=0.99996 " in rows(results)["amsgrad"]["setting"]
+
+
+def test_an_unclipped_twin_that_takes_a_tuned_row_is_named(results):
+    tune(results, "sgdm", {1: 120, 2: 100}, [200] * 3)
+    results.add("sgdm", [190] * 3, "optimizer.lr=2", "clip=null", curves=True)
+    (table,) = tables(results)
+    assert any("not its tuned setting, but one with clip=null" in note for note in table["notes"])
+    (table,) = tables(results, by="clip")
+    assert [(row["label"], row["median"]) for row in table["rows"]] == [
+        ("sgdm clip=null", 190),
+        ("sgdm clip=0.25", 200),
+    ]
+    notes = " ".join(table["notes"])
+    assert ("not clipped alike" in notes, "not its tuned setting" in notes) == (True, False)
+    assert "| sgdm clip=null |" in written(results, "leaderboard.md")

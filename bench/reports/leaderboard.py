@@ -55,6 +55,10 @@ def median_column(board: Board, name: str, heading: str = "") -> Column:
     )
 
 
+def s_column(board: Board) -> Column:
+    return column("s", board.rows, partial(_annotated_cell, board, "s", "ceiling", "s_ceiling"))
+
+
 def typical(row: Row, name: str) -> float:
     """The median over finished seeds, for costs: a run that diverged early is not a fast one."""
     values = row.seeds.finished[name]
@@ -90,7 +94,7 @@ def _measurements(board: Board) -> list[Column]:
     norm = partial(_annotated_cell, board, "avg_sq_grad_norm", "probe SE", "avg_sq_grad_norm_se")
     return filled(
         [
-            column("s", board.rows, partial(_annotated_cell, board, "s", "ceiling", "s_ceiling")),
+            s_column(board),
             median_column(board, "s_normalized", "s, normalized"),
             median_column(board, "s_slope", "s, slope"),
             column("average ‖∇f‖²", board.rows, norm),
@@ -202,12 +206,17 @@ def _forecast(board: Board) -> str:
     return " ".join(sentences + [f"Seeds that would tell: {'; '.join(named)}."] * bool(named))
 
 
-def _measurement_notes(board: Board) -> list[str]:
+def clipping_notes(board: Board) -> list[str]:
     notes = []
     if board.measured("s_ceiling"):
         notes.append("Clipping caps s at the ceiling shown, whatever the optimizer does.")
     if "clip" in board.recipe_keys and board.measured("s"):
         notes.append("The rows are not clipped alike, and s is measured after clipping.")
+    return notes
+
+
+def _measurement_notes(board: Board) -> list[str]:
+    notes = clipping_notes(board)
     if noisy := [row.label for row in board.rows if (row.probe_noise_share or 0) > 0.5]:
         names = ", ".join(noisy) if len(noisy) <= MOST_NAMED else plural(len(noisy), "row")
         notes.append(f"Probe noise is most of the spread of the average ‖∇f‖² between seeds for {names}.")

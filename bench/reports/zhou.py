@@ -4,8 +4,11 @@ from dataclasses import replace
 
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Column, Grid, column
-from bench.reports.leaderboard import median_column, seeds_cell
-from bench.reports.rows import Row
+from bench.reports.leaderboard import clipping_notes, median_column, s_column, seeds_cell
+from bench.reports.rows import Row, brief
+from bench.runs.catalog import builtin
+from bench.runs.overrides import flatten
+from bench.runs.table import budget
 
 PAPER = "Zhou et al., On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization, Table 2"
 NAMES = {"sgdm": "SGDM", "adagrad": "AdaGrad", "rmsprop": "RMSProp", "amsgrad": "AMSGrad"}
@@ -24,22 +27,45 @@ def zhou_table(board: Board) -> Grid | None:
     rows = sorted(board.rows, key=lambda row: order.get(row.settings["optimizer"], len(order)))
     board = replace(board, rows=rows)
     ours = [
-        median_column(board, "s", "s"),
+        s_column(board),
         median_column(board, "train_loss"),
         median_column(board, board.score.name),
     ]
     notes = [
-        "Medians over seeds; a diverged seed counts as the worst value. As in the paper, s takes G∞ = 1."
+        "Medians over seeds; a diverged seed counts as the worst value. As in the paper, s takes G∞ = 1.",
+        *clipping_notes(board),
     ]
     if board.task == "ptb" and rows[0].settings["data"] == "ptb":
         ours = [both for index, own in enumerate(ours) for both in _with_published(own, rows, index)]
-        notes.append(
-            f"Paper: {PAPER}. It states no model size, budget or hyperparameters, so those are ours."
-        )
+        notes += [
+            f"Paper: {PAPER}. It states no model size, budget, clipping or hyperparameters, so those are ours.",
+            _departures(rows),
+        ]
     methods = column(
         "method", rows, lambda row: Cell(NAMES.get(row.label, row.label), board.recipe(row)), is_text=True
     )
     return Grid(f"Growth rate, {board.title}", [methods, *ours, column("seeds", rows, seeds_cell)], notes)
+
+
+def _departures(rows: list[Row]) -> str:
+    """How the rows differ from `task=ptb` as it comes, which is what stands for the paper's setting."""
+    facts = builtin("task", "ptb").facts
+    full = flatten(facts["recipe"] | {"task": facts["settings"]})
+    length = budget(full.pop("steps", None), full.pop("epochs", None))
+    del full["evaluations"]
+    changes = [f"{rows[0].settings['budget']} for {length}"] * (rows[0].settings["budget"] != length)
+    changes += dict.fromkeys(
+        f"{brief({key: row.settings[key]})} for {brief({key: value})}"
+        for key, value in full.items()
+        for row in rows
+        if row.settings.get(key, value) != value
+    )
+    if not changes:
+        return "Ours are at the full size and budget of task=ptb."
+    return (
+        f"Reduced or changed from the full task=ptb: {'; '.join(changes)}. "
+        "All three figures depend on this, s too, so they are not a reproduction of the paper's."
+    )
 
 
 def _with_published(ours: Column, rows: list[Row], index: int) -> tuple[Column, Column]:

@@ -80,8 +80,12 @@ def _settings(summary: dict[str, Any]) -> dict[str, Any]:
     settings = flatten(summary["config"])
     steps, epochs = settings.pop("steps"), settings["epochs"]
     settings.pop("seed", None)
-    settings["budget"] = f"{steps} steps" if steps else f"{epochs} epochs"
+    settings["budget"] = budget(steps, epochs)
     return settings | {key: summary[key] for key in OF_A_GROUP}
+
+
+def budget(steps: int | None, epochs: int | None) -> str:
+    return f"{steps} steps" if steps else f"{epochs} epochs"
 
 
 def _row(summary: dict[str, Any]) -> dict[str, Any]:

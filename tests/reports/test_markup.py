@@ -80,6 +80,8 @@ def test_the_papers_figures_stand_beside_canonical_ptb_only(results):
     sgdm, amsgrad = (line.split(" | ") for line in written(results, "zhou_table2.md").splitlines()[4:6])
     assert (sgdm[0], sgdm[2:7:2], sgdm[5]) == ("| SGDM", ["0.136", "4.01", "65.11"], "71.000")
     assert (amsgrad[0], amsgrad[2:7:2], amsgrad[5]) == ("| AMSGrad", ["0.086", "3.85", "63.97"], "70.000")
+    assert "(ceiling 0.304)" in sgdm[1]
+    assert "at the full size and budget" in written(results, "zhou_table2.md")
 
     shutil.rmtree(results.path / "runs")
     results.add("sgdm", [71.0], curves=True)
@@ -87,6 +89,17 @@ def test_the_papers_figures_stand_beside_canonical_ptb_only(results):
     write_report(results.path, figures=0)
     assert written(results, "zhou_table2.md").count("| SGDM") == 2
     assert "65.11" not in written(results, "zhou_table2.md")
+
+
+def test_the_papers_figures_come_with_what_was_reduced(results):
+    reduced = ("task=ptb", "steps=3000", "task.hidden=200")
+    results.add("sgdm", [171.0], *reduced, curves=True)
+    results.add("amsgrad", [170.0], *reduced, "clip=null", curves=True)
+    tables(results)
+    changes = "3000 steps for 200 epochs; clip=null for clip=0.25; task.hidden=200 for task.hidden=1150."
+    for name in ("zhou_table2.md", "zhou_table2.tex", "index.html"):
+        assert "65.11" in written(results, name)
+        assert changes in written(results, name)
 
 
 def test_a_negative_number_has_a_minus_and_a_name_keeps_its_hyphen():

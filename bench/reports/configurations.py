@@ -15,11 +15,10 @@ from numpy.typing import NDArray
 
 from bench.measures.strata import default_strata
 from bench.metrics import Metric
-from bench.runs.folder import DONE, CorruptError, read_document
+from bench.runs.folder import DONE, TRIAL_SEEDS, CorruptError, read_document
 from bench.runs.table import read_results
 from bench.stats import quantile
 from bench.stats.quantiles import nan_as_worst
-from bench.sweeps.options import TRIAL_SEEDS
 
 TEXT_COLUMNS = ("id", "group", "status", "hardware")
 NAMING = ("group", "command", "task", "optimizer", "data")

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 DONE = ("finished", "diverged")
 STATUSES = ("running", *DONE, "interrupted", "crashed", "pending")
+TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
 SUMMARY_TYPES = {
     "id": str,
     "group": str,

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.runs.folder import DONE, CorruptError, RunFolder
+from bench.runs.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.runs.overrides import flatten
 from bench.runs.scan import scan
 
@@ -42,6 +42,7 @@ def to_table(results: Path, summaries: Iterable[dict[str, Any]], corrupt: list[P
 def join(seeds: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     settings = pd.DataFrame(list(groups.values()), columns=None if groups else OF_A_GROUP)
     table = seeds.merge(settings.drop(columns="command"), on="group", suffixes=("", ".setting"))
+    table["trial"] = table["seed"].isin(TRIAL_SEEDS)
     first = ["id", "group", "status", "task", "optimizer", "seed"]
     table = table[first + [name for name in table if name not in first]]
     return table.sort_values(["task", "optimizer", "group", "seed"], ignore_index=True).infer_objects()

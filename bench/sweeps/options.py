@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
+from bench.runs.folder import TRIAL_SEEDS
 from bench.runs.settings import Settings
 
 MOST_RUNS = 200_000
 MOST_SEEDS = 10_000_000  # over all configurations; problems with known answers run many as one batch
-TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
 
 
 class SweepOptions(Settings):

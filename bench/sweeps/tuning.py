@@ -7,11 +7,11 @@ from typing import Any
 from bench.errors import InputError
 from bench.metrics import METRICS
 from bench.runs.files import write_json
-from bench.runs.folder import DONE, FORMAT
+from bench.runs.folder import DONE, FORMAT, TRIAL_SEEDS
 from bench.runs.identity import Configuration, digest
 from bench.sweeps.grid import blocks, check_size
 from bench.sweeps.launcher import Launcher
-from bench.sweeps.options import TRIAL_SEEDS, TuneOptions
+from bench.sweeps.options import TuneOptions
 from bench.sweeps.outcome import Outcome
 from bench.sweeps.plan import Plan, make_plan
 from bench.sweeps.space import Range, search_space, trial_points

@@ -12,7 +12,6 @@ from bench.errors import InputError, WorkError
 from bench.runs.folder import CorruptError, RunFolder
 from bench.runs.scan import Scan, scan
 from bench.runs.settings import WandbSettings
-from bench.sweeps.options import TRIAL_SEEDS
 from bench.tracking.client import Client, TrackingError, borrowed
 from bench.tracking.entries import Entry, quantile_entries, report_entry, run_entry
 
@@ -68,7 +67,7 @@ def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
                 found.corrupt.append(folder.path)
     if found.summaries:
         table = to_table(results, found.summaries, found.corrupt)
-        fresh = table[~table["seed"].isin(TRIAL_SEEDS)]  # the seeds that chose a winner would flatter it
+        fresh = table[~table["trial"]]  # the seeds that chose a winner would flatter it
         yield from quantile_entries(quantile_rows(fresh), results)
     yield report_entry(results)
 

@@ -11,6 +11,7 @@ import pytest
 
 from bench.cli import main
 from bench.reports import write_report
+from bench.runs.folder import TRIAL_SEEDS
 from tests.reports.conftest import rows, written
 
 
@@ -135,3 +136,11 @@ def test_export(capsys, results, tmp_path, suffix, read):
     assert (own["test_perplexity"], own["schedule.milestones"]) == (250, "[0.5, 0.75]")
     curve = histories.loc[histories["id"] == first.id, ["seed", "step", "train_loss", "val_loss"]]
     assert curve.fillna(-1).to_numpy().tolist() == [[0, 1, 5, -1], [0, 2, -1, 4]]
+
+
+def test_the_export_marks_the_seed_that_chose_a_winner(capsys, results):
+    results.add("sgdm", [200, 210])
+    results.add("sgdm", [100], first_seed=TRIAL_SEEDS[0])
+    assert call(capsys, "export", f"results={results.path}")[0] == 0
+    runs = pd.read_csv(results.path / "export" / "runs.csv")
+    assert runs.query("not trial")["test_perplexity"].tolist() == [200, 210]

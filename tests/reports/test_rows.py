@@ -3,7 +3,7 @@
 import shlex
 from math import nan
 
-from bench.sweeps.options import TRIAL_SEEDS
+from bench.runs.folder import TRIAL_SEEDS
 from tests.reports.conftest import rows, tables, written
 
 

@@ -5,9 +5,9 @@ from PIL import Image
 
 from bench import cli, tracking
 from bench.errors import WorkError
+from bench.runs.folder import TRIAL_SEEDS
 from bench.runs.lease import Lease
 from bench.runs.settings import WandbSettings
-from bench.sweeps.options import TRIAL_SEEDS
 from bench.tracking import upload
 from tests.tracking.folders import folder_of, offline_runs, write_run
 

@@ -38,7 +38,7 @@ def zhou_table(board: Board) -> Grid | None:
     if board.task == "ptb" and rows[0].settings["data"] == "ptb":
         ours = [both for index, own in enumerate(ours) for both in _with_published(own, rows, index)]
         notes += [
-            f"Paper: {PAPER}. It states no model size, budget, clipping or hyperparameters, so those are ours.",
+            f"Paper: {PAPER}. It states no model size, budget, clipping or hyperparameters: those are ours.",
             _departures(rows),
         ]
     methods = column(

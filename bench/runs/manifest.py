@@ -17,16 +17,14 @@ def manifest_path(results: Path, sweep: str) -> Path:
     return results / "sweeps" / f"{sweep}.json"
 
 
-def write_manifest(results: Path, runs: Sequence[Run]) -> str:
-    """Records the plan, and returns the sweep's id, which depends on its runs alone."""
+def write_manifest(results: Path, runs: Sequence[Run], sweep: str | None = None) -> None:
     groups: dict[str, dict[str, Any]] = {}
     for run in runs:
         if run.configuration.group not in groups:
             groups[run.configuration.group] = {"heading": run.heading(), "runs": []}
         groups[run.configuration.group]["runs"].append([run.id, run.seed, run.seeds])
-    sweep = sweep_id(runs)
-    write_json(manifest_path(results, sweep), {"format": FORMAT, "groups": list(groups.values())})
-    return sweep
+    path = manifest_path(results, sweep or sweep_id(runs))
+    write_json(path, {"format": FORMAT, "groups": list(groups.values())})
 
 
 def read_manifest(path: Path) -> Iterator[dict[str, Any]]:

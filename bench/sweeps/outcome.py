@@ -50,11 +50,11 @@ class Outcome:
         return 128 + self.launch.signal if self.launch.signal else int(bool(self.launch.crashes))
 
     def publish(self) -> None:
-        """Saves the quantiles and logs them to W&B, unless the runs are still to come."""
+        """Saves the quantiles and updates its groups' on W&B, unless the runs are still to come."""
         if self.launch.signal or self.launch.jobs or not self.quantiles:
             return
         from bench.tracking import log_quantiles
 
         path = self.plan.results / "quantiles" / f"{self.plan.id}.json"
         write_json(path, {"format": FORMAT, "quantiles": self.quantiles})
-        log_quantiles(self.quantiles, self.plan.results, self.plan.placement.wandb)
+        log_quantiles(self.plan.configurations, self.plan.results, self.plan.placement.wandb)

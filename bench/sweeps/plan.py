@@ -9,7 +9,7 @@ from typing import Any
 
 from bench.errors import InputError
 from bench.runs.folder import DONE
-from bench.runs.identity import Configuration, Run
+from bench.runs.identity import Configuration, Run, digest
 from bench.runs.manifest import manifest_path, pending, sweep_id, write_manifest
 from bench.runs.settings import Placement
 
@@ -21,7 +21,9 @@ class Plan:
 
     @cached_property
     def id(self) -> str:
-        return sweep_id(self.runs)
+        """A sweep over a part of a reused batch has the runs of the whole, but other quantiles."""
+        is_part = sum(run.seeds for run in self.runs) > len(self.seeds) * len(self.configurations)
+        return digest([sweep_id(self.runs), self._seeds_json()]) if is_part else sweep_id(self.runs)
 
     @cached_property
     def configurations(self) -> dict[str, Configuration]:
@@ -51,12 +53,14 @@ class Plan:
             [Run(changed[run.configuration.group], run.seed, run.seeds) for run in self.runs], self.seeds
         )
 
+    def _seeds_json(self) -> int | list[int]:
+        return len(self.seeds) if self.seeds[-1] + 1 == len(self.seeds) else list(self.seeds)
+
     def to_json(self) -> dict[str, Any]:
-        is_all = self.seeds[-1] + 1 == len(self.seeds)
         return {
             "configurations": {group: found.to_json() for group, found in self.configurations.items()},
             "runs": [[run.configuration.group, run.seed, run.seeds] for run in self.runs],
-            "seeds": len(self.seeds) if is_all else list(self.seeds),
+            "seeds": self._seeds_json(),
         }
 
     @classmethod
@@ -71,7 +75,7 @@ class Plan:
         path = manifest_path(self.results, self.id)
         is_new = not path.exists()
         if is_new:
-            write_manifest(self.results, self.runs)
+            write_manifest(self.results, self.runs, self.id)
         try:
             yield
         except InputError:

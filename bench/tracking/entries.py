@@ -4,7 +4,6 @@ import hashlib
 import math
 import re
 import secrets
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from bench.metrics import METRICS
 from bench.runs.files import replacing
 from bench.runs.folder import DONE, CorruptError, RunFolder
 from bench.runs.identity import digest
+from bench.runs.scan import Scan
 
 REPORT_FILES = ("leaderboard.csv", "quantiles.csv", "figures/*.png")
 
@@ -69,10 +69,14 @@ def run_entry(folder: RunFolder) -> Entry | None:
     )
 
 
-def quantile_entries(rows: Iterable[dict[str, Any]], results: Path) -> list[Entry]:
-    """An entry for each group of the rows that `bench.runs.quantiles.quantile_rows` makes."""
+def quantile_entries(results: Path, found: Scan) -> list[Entry]:
+    """An entry for each group, over all of its seeds but a search's, which would flatter the winner."""
+    from bench.runs.quantiles import quantile_rows
+    from bench.runs.table import to_table
+
+    table = to_table(results, found.summaries, found.corrupt)
     entries: dict[str, Entry] = {}
-    for row in rows:
+    for row in quantile_rows(table[~table["trial"]]):
         if row["group"] not in entries:
             entries[row["group"]] = Entry(
                 id=f"{row['group']}-quantiles",

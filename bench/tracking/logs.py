@@ -5,11 +5,11 @@ import functools
 import shlex
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from pathlib import Path
-from typing import Any
 
 from bench.runs.folder import RunFolder
+from bench.runs.scan import Scan, scan
 from bench.runs.settings import WandbSettings
 from bench.tracking.client import START_SECONDS, Client, ClientDiedError, borrowed
 from bench.tracking.entries import Entry, claim_id, quantile_entries, run_entry
@@ -39,12 +39,13 @@ def follow(folder: RunFolder, settings: WandbSettings) -> Iterator[None]:
                 log.finish(loan, client, folder)
 
 
-def log_quantiles(rows: list[dict[str, Any]], results: Path, settings: WandbSettings) -> None:
-    """Logs the rows of `bench.runs.quantiles.quantile_rows`, as one W&B run in each group."""
-    if settings.mode != "disabled" and rows:
+def log_quantiles(groups: Container[str], results: Path, settings: WandbSettings) -> None:
+    """One W&B run in each of `groups`, over all the seeds that the folder has of it, as `sync` writes it."""
+    if settings.mode != "disabled":
         log = _Log(results, settings)
         with log.forgiving():
-            log.write(quantile_entries(rows, results))
+            own = [summary for summary in scan(results).summaries if summary["group"] in groups]
+            log.write(quantile_entries(results, Scan(own)))
 
 
 class _Log:

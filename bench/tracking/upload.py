@@ -55,9 +55,6 @@ def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
 
 
 def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
-    from bench.runs.quantiles import quantile_rows
-    from bench.runs.table import to_table
-
     for summary in found.summaries:
         if summary["status"] not in ("running", "pending"):  # a running one may be writing to W&B itself
             folder = RunFolder(results / "runs" / summary["id"])
@@ -66,9 +63,7 @@ def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
             except (CorruptError, OSError):
                 found.corrupt.append(folder.path)
     if found.summaries:
-        table = to_table(results, found.summaries, found.corrupt)
-        fresh = table[~table["trial"]]  # the seeds that chose a winner would flatter it
-        yield from quantile_entries(quantile_rows(fresh), results)
+        yield from quantile_entries(results, found)
     yield report_entry(results)
 
 

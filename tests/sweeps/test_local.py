@@ -70,6 +70,8 @@ def test_batches_are_extended_and_reported_on_exactly_the_seeds_asked_for(tmp_pa
     seeds = pd.concat(pd.read_parquet(path) for path in tmp_path.glob("runs/*/seeds.parquet"))
     (median,) = (row for row in rows if (row["metric"], row["delta"]) == ("avg_sq_grad_norm", 0.5))
     assert (median["seeds"], median["value"]) == (151, seeds[seeds.seed < 151].avg_sq_grad_norm.median())
+    saved = [json.loads(path.read_text())["quantiles"] for path in tmp_path.glob("quantiles/*")]
+    assert sorted(own[0]["seeds"] for own in saved) == [100, 151, 10000]
     assert touched(tmp_path) == before
 
 

@@ -12,9 +12,15 @@ import pytest
 
 import bench
 from bench import tracking
+from bench.runs.folder import TRIAL_SEEDS
+from bench.runs.identity import Run
 from bench.runs.lease import Lease
-from bench.runs.quantiles import quantile_rows
+from bench.runs.manifest import pending
+from bench.runs.resolve import resolve
 from bench.runs.settings import WandbSettings
+from bench.sweeps.launcher import Launch
+from bench.sweeps.outcome import Outcome
+from bench.sweeps.plan import Plan
 from bench.tracking import logs
 from tests.tracking.folders import GROUP, folder_of, offline_runs, write_run
 from tests.waiting import wait_until
@@ -204,7 +210,7 @@ def test_quantiles_are_one_run_in_their_group_however_often_logged(tmp_path, ser
     for seeds in (3, 5, 5):
         for seed in range(seeds):
             write_run(tmp_path, seed, status="diverged" if seed == 4 else "finished")
-        tracking.log_quantiles(quantile_rows(bench.load(tmp_path)), tmp_path, settings)
+        tracking.log_quantiles({GROUP}, tmp_path, settings)
     ((group, summary),) = [
         *((run.run.run_group, run.summary) for run in offline_runs(tmp_path)),
         *((run.fields["groupName"], run.summary) for run in server.runs("quantiles").values()),
@@ -212,6 +218,22 @@ def test_quantiles_are_one_run_in_their_group_however_often_logged(tmp_path, ser
     assert (group, summary["seeds"], summary["diverged"]) == (f"toy-Mine-{GROUP}", 5, 1)
     assert (summary["test_loss/q50"], float(summary["test_loss/q50_bound"])) == (3, math.inf)
     assert (summary.get("test_loss/q90_bound"), summary["test_loss/q90_more_seeds"]) == (None, 24)
+
+
+def test_a_smaller_sweep_keeps_its_groups_other_seeds_in_the_quantiles(tmp_path):
+    def publish(seeds):
+        settings = {"task": "quadratic", "results": tmp_path, "wandb.mode": "offline"}
+        plan = Plan([Run(resolve(settings).configuration, seed) for seed in seeds], seeds)
+        for run in plan.runs:
+            ending = {"status": "finished", "metrics": {"test_loss": run.seed + 1.0}}
+            run.folder.write_summary(pending(run.heading()) | ending)
+        Outcome(plan, Launch()).publish()
+
+    write_run(tmp_path)  # of another group
+    for seeds in ([0, 1, 2, 3, 4], [TRIAL_SEEDS[0]], [0]):
+        publish(seeds)
+    (logged,) = offline_runs(tmp_path)
+    assert (logged.summary["seeds"], logged.summary["test_loss/q50"]) == (5, 3)
 
 
 def test_without_a_login_nothing_goes_online_until_there_is_one(tmp_path, server, monkeypatch, capfd):
@@ -255,7 +277,7 @@ def test_disabled_does_nothing_and_imports_nothing(tmp_path):
 import psutil
 settings = WandbSettings(mode="disabled")
 with tracking.follow(folder, settings):
-    tracking.log_quantiles([{}], folder.path, settings)
+    tracking.log_quantiles({"group"}, folder.path, settings)
     print(psutil.Process().children(), {"torch", "wandb", "pandas"} & set(sys.modules))
 """
     assert python(code, folder_of(tmp_path)).communicate()[0] == b"[] set()\n"

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import math
 import numbers
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from inspect import Parameter
@@ -13,6 +14,7 @@ from optimizers.errors import OptimizerError, suggestion
 from optimizers.rule import Rule
 
 REQUIRED = Parameter.empty
+FLOAT32_MAX = torch.finfo(torch.float32).max
 # For the built-in optimizers, which use these names in one sense. A `limits` attribute overrides them.
 USUAL_LIMITS = {
     "lr": "(0, inf)",
@@ -105,6 +107,10 @@ def _checked_value(label: str, value: Any, default: Any, interval: str | None) -
         raise OptimizerError(f"{label} must be a number, not {value!r}")
     if interval and not (is_number and within(value, interval)):
         raise OptimizerError(f"{label} must be a number in {interval}, not {value!r}")
+    if interval and FLOAT32_MAX < abs(value) < math.inf:
+        raise OptimizerError(
+            f"{label} must be at most {FLOAT32_MAX:.2g} in size to fit float32, not {value!r}"
+        )
     if interval and type(default) is int and not isinstance(value, int):
         raise OptimizerError(f"{label} must be a whole number, not {value!r}")
     return float(value) if is_number and isinstance(default, float) else value

@@ -10,6 +10,7 @@ from bench.errors import InputError, unknown
 from bench.runs.overrides import spell
 
 CONFIGS = Path(__file__).parents[2] / "configs"
+FLOAT32_MAX = 3.4028234663852886e38
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,8 @@ def _check_limit(value: Any, limit: str | list[Any] | None) -> None:
             on_open_end = (item == low and limit[0] == "(") or (item == high and limit[-1] == ")")
             if on_open_end or not low <= item <= high:
                 raise ValueError(f"in {limit}")
+            if FLOAT32_MAX < abs(item) < math.inf:
+                raise ValueError(f"at most {FLOAT32_MAX:.2g} in size, the most that float32 holds")
 
 
 @cache

@@ -98,15 +98,23 @@ def _attend(train: Train, session: Session) -> dict[str, Any]:
         summary = session.publish(outcome)
     except BusyError:
         raise
-    except Exception as error:
+    except Exception as raised:
+        error = _as_input_error(raised) or raised
         summary = _crash(session, error)
         if isinstance(error, InputError):
-            raise
+            raise error from None
     if ranks.leads:
         log.append(
             run.folder.log, f"{summary['status']} at step {summary['steps']}. {summary.get('cause', '')}"
         )
     return summary
+
+
+def _as_input_error(error: Exception) -> InputError | None:
+    """Settings that float32 holds may make a factor that it does not, as Adam's lr / (1 − β₁) is."""
+    if isinstance(error, RuntimeError) and "to type float without overflow" in str(error):
+        return InputError("A factor of the step is too large for float32. Use a smaller optimizer.lr.")
+    return None
 
 
 def _crash(session: Session, error: Exception) -> dict[str, Any]:

@@ -62,6 +62,16 @@ def test_a_loss_that_is_not_finite_ends_the_run_at_once_and_is_a_result(tmp_path
     assert summary["steps"] < 5
 
 
+@pytest.mark.parametrize("engine", ["neural", "synthetic"])
+def test_a_step_size_that_overflows_inside_the_rule_is_wrong_input(tmp_path, tiny_text, capsys, engine):
+    """Adam's first step takes lr / (1 − β₁) = 10³⁹."""
+    task = tiny_text if engine == "neural" else ("task=quadratic", "accelerator=cpu", "wandb.mode=disabled")
+    assert (
+        main([*merged(*task, "optimizer=torch.optim:Adam"), "optimizer.lr=1e38", f"results={tmp_path}"]) == 2
+    )
+    assert "too large for float32" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("iterate", ["best", "last", "random", "average", "min_grad"])
 def test_a_run_of_one_step(tmp_path, tiny_text, capsys, iterate):
     assert main([*merged(*tiny_text, "steps=1"), f"iterate={iterate}", f"results={tmp_path}", "--json"]) == 0
@@ -72,6 +82,8 @@ def test_a_run_of_one_step(tmp_path, tiny_text, capsys, iterate):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
+        ("optimizer=adam optimizer.lr=1e39", "the most that float32 holds"),
+        ("optimizer=nesterov optimizer.weight_decay=1e39", "the most that float32 holds"),
         ("optimizer=adagrad_nrom", "Did you mean 'adagrad_norm'"),
         ("optimiser=sgdm", "Did you mean 'optimizer'"),
         ("task=CIFAR10", "Did you mean 'cifar10'"),

@@ -189,3 +189,9 @@ def test_an_entry_point_is_listed_without_loading_it(tmp_path, monkeypatch):
     assert isinstance(optimizers.create("theirs", [torch.zeros(1)]), torch.optim.Adamax)
     with pytest.raises(OptimizerError, match="taken by both"):
         optimizers.create("adam", [torch.zeros(1)])
+
+
+@pytest.mark.parametrize("name", ["sgdm", "adam", "torch.optim:SGD"])
+def test_a_step_size_that_float32_cannot_hold_is_refused(name):
+    with pytest.raises(optimizers.OptimizerError, match="to fit float32"):
+        optimizers.create(name, [torch.zeros(1)], lr=1e39)

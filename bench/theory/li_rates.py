@@ -22,7 +22,7 @@ from bench.theory.findings import Comparison, Conditions, Finding, Line, Panel, 
 from bench.theory.setups import Setup, log_spaced, trace
 from optimizers import Rule, State
 
-DELTAS = (0.5, 0.1, 0.01)
+DELTA = 0.01
 SIDES = {3: "f(x̄_T) − f*", 4: "min ‖∇f‖²"}
 SGD_STEP_SIZES = 2.0 ** -torch.arange(13)  # in units of 1/M
 TUNING_SEEDS = 100
@@ -79,7 +79,7 @@ class NoiseAdaptive:
                 ),
                 self._claimed(steps, own[-1].value, self._power * self._decay(noise), colour),
             ]
-            tail = [quantile(row, DELTAS[-1]).value for row in z]
+            tail = [quantile(row, DELTA).value for row in z]
             tails += [
                 Line(f"noise {noise:g}", steps, tail, colour=colour),
                 self._claimed(steps, tail[-1], self._decay(noise), colour),
@@ -92,7 +92,7 @@ class NoiseAdaptive:
         }[shown.outcome]
         panels = [
             Panel("T", f"mean of ({side})^{self._power:g}", means),
-            Panel("T", f"{1 - DELTAS[-1]:g}-quantile of {side}", tails),
+            Panel("T", f"{1 - DELTA:g}-quantile of {side}", tails),
         ]
         details = self.setup.to_json() | {"seeds": seeds, "tuned_sgd": sgd}
         return Finding(shown.outcome, reason, conditions, shown, comparisons, panels, details)
@@ -140,25 +140,18 @@ class NoiseAdaptive:
         return self._power if noise else 1.0
 
     def _exponents(self, noise: float, steps: list[int], z: Array) -> list[Comparison]:
-        """Of the theorem's mean and its remark's quantile, in T over the last decade, and in 1/δ."""
+        """Of the theorem's mean and its remark's quantile, in T over the last decade."""
         window, power = _last_decade(steps), self._power
         z, logarithm = z[-len(window) :], estimates.logarithm_allowance(window)
         if not noise and self.setup.hyper["eps"]:  # with ε > 0, γ's logarithm is a multiple of σ²
             logarithm = 0.0
         claimed = -self._decay(noise) + logarithm * (1 if noise else 1 / power)  # the power of γ
         mean = estimates.exponent(window, z**power, estimates.row_means)
-        tail = estimates.exponent(window, z, lambda rows: [quantile(row, DELTAS[-1]).value for row in rows])
-        found = [
+        tail = estimates.exponent(window, z, lambda rows: [quantile(row, DELTA).value for row in rows])
+        return [
             Comparison(f"exponent in T of the mean, noise {noise:g}", mean, power * claimed),
-            Comparison(f"exponent in T of the {1 - DELTAS[-1]:g}-quantile, noise {noise:g}", tail, claimed),
+            Comparison(f"exponent in T of the {1 - DELTA:g}-quantile, noise {noise:g}", tail, claimed),
         ]
-        if noise:
-            odds = 1 / np.array(DELTAS)
-            shape = estimates.exponent(
-                odds, z[-1], lambda row: [quantile(row, delta).value for delta in DELTAS]
-            )
-            found.append(Comparison(f"exponent in 1/δ of the quantile, noise {noise:g}", shape, 1 / power))
-        return found
 
     @staticmethod
     def _claimed(steps: list[int], last: float, decay: float, colour: int) -> Line:

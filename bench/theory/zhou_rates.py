@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.theory import estimates
-from bench.theory.findings import Comparison, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import Comparison, Estimate, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup
 from bench.theory.zhou_paths import Paths, declared_conditions, path_conditions, paths
 
@@ -19,7 +19,10 @@ def rate(run: Paths, s: float) -> float:
 
 @dataclass(frozen=True)
 class Rate:
-    """T varies at the first of `dims`, and d at the middle one of `horizons`. The task has a setting `s`."""
+    """T varies at the first of `dims`, and d at the middle one of `horizons`. The task has a setting `s`.
+
+    Only T is judged. From a fixed distance, even a rule that ignores d has the remark's exponent in d.
+    """
 
     statement: str
     setup: Setup
@@ -32,21 +35,25 @@ class Rate:
         if finding := unmet(conditions):
             return finding
         sizes = {"T": self.horizons, "d": self.dims}
-        comparisons, lines = [], {axis: list[Line]() for axis in sizes}
+        comparisons, in_d, lines = [], [], {axis: list[Line]() for axis in sizes}
         for colour, s in enumerate(self.growth_rates):
             runs = self._runs(s, seeds)
             conditions |= path_conditions([*runs["T"], *runs["d"]], s)
+            measured, claimed = _exponents(self.horizons, runs["T"], s)
+            bound = claimed + estimates.logarithm_allowance(self.horizons)
+            comparisons.append(Comparison(f"exponent in T, s = {s:g}", measured, bound))
+            measured, claimed = _exponents(self.dims, runs["d"], s)
+            in_d.append({"s": s, "measured": measured.value, "remark": claimed})
             for axis in sizes:
-                comparisons.append(_compare(f"exponent in {axis}, s = {s:g}", sizes[axis], runs[axis], s))
                 lines[axis] += _lines(sizes[axis], runs[axis], s, colour)
         shown = deciding(comparisons)
         reason = {
-            "holds": "No exponent in T or d is above the remark's, up to one logarithm.",
+            "holds": "No exponent in T is above the remark's, up to one logarithm.",
             "violated": "Slower than the remark's rate by more than a logarithm.",
             "inconclusive": "The exponent's interval contains the limit.",
         }[shown.outcome]
         panels = [Panel(axis, "mean average ‖∇f‖²", lines[axis]) for axis in sizes]
-        details = self.setup.to_json() | {"seeds": seeds}
+        details = self.setup.to_json() | {"seeds": seeds, "exponents_in_d": in_d}
         return unmet(conditions) or Finding(
             shown.outcome, reason, conditions, shown, comparisons, panels, details
         )
@@ -62,10 +69,10 @@ class Rate:
         }
 
 
-def _compare(what: str, sizes: tuple[int, ...], runs: list[Paths], s: float) -> Comparison:
+def _exponents(sizes: tuple[int, ...], runs: list[Paths], s: float) -> tuple[Estimate, float]:
+    """The measured one, and the remark's."""
     measured = estimates.exponent(sizes, np.stack([run.averages for run in runs]), estimates.row_means)
-    claimed = estimates.log_slope(sizes, [rate(run, s) for run in runs])
-    return Comparison(what, measured, claimed + estimates.logarithm_allowance(sizes))
+    return measured, estimates.log_slope(sizes, [rate(run, s) for run in runs])
 
 
 def _lines(sizes: tuple[int, ...], runs: list[Paths], s: float, colour: int) -> list[Line]:

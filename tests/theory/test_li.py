@@ -25,7 +25,9 @@ def test_almost_sure_convergence(name, rule, outcome):
     ],
 )
 def test_the_adaptive_rates(name, rule, outcome):
-    assert variant(name, rule=rule, noise_levels=(1.0,), steps=600).check(30).outcome == outcome
+    finding = variant(name, rule=rule, noise_levels=(1.0,), steps=600).check(30)
+    assert finding.outcome == outcome
+    assert rule is None or "holds" not in {each.outcome for each in finding.comparisons}
 
 
 def test_without_noise_theorem_4_is_allowed_no_logarithm():

@@ -153,3 +153,6 @@ def test_the_rate(rule, outcome, exponent):
     finding = variant("zhou_4.4_amsgrad", rule=rule, **SMALL_GRID).check(12)
     assert finding.outcome == outcome
     assert finding.comparisons[0].measured.value == pytest.approx(exponent, abs=0.03)
+    assert {each.outcome for each in finding.comparisons} == {outcome}  # none that a still rule passes
+    (in_d,) = finding.details["exponents_in_d"]
+    assert in_d["remark"] == pytest.approx(math.log((8 / 20 + 64 / 400) / (2 / 20 + 4 / 400), 16))

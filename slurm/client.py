@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
@@ -10,8 +11,8 @@ from pathlib import Path
 from bench.errors import InputError, WorkError
 
 DEFAULT_ARRAY_SIZE = 1001
-# These would filter what squeue and scancel see, or outrank the directives that the launcher relies on.
-MEDDLING = ("SQUEUE_", "SCANCEL_", "SBATCH_JOB_NAME", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT")
+# These would filter what squeue and scancel see, or set options that the launcher leaves out on purpose.
+MEDDLING = ("SQUEUE_", "SCANCEL_", "SBATCH_ERROR", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT")
 OF_THIS_JOB = ("SLURM_", "SRUN_", "CUDA_VISIBLE_DEVICES")
 UNREACHABLE = re.compile("unable to contact|timed out|temporarily|configuration source", re.IGNORECASE)
 
@@ -52,7 +53,10 @@ def _call(*command: str) -> str:
 
 
 def submit(script: Path) -> str:
-    return _call("sbatch", "--parsable", str(script)).split()[-1].partition(";")[0]
+    """A profile's SBATCH_PARTITION would outrank a directive, so each is given on the command line too."""
+    header = script.read_text().partition("\n\n")[0]
+    options = [shlex.split(line)[0] for line in re.findall("^#SBATCH (.*)", header, re.MULTILINE)]
+    return _call("sbatch", "--parsable", *options, str(script)).split()[-1].partition(";")[0]
 
 
 def queue() -> list[Task]:

@@ -191,7 +191,7 @@ def test_a_cancelled_job_does_not_requeue_itself(results):
 
 def test_a_submission_that_fails_midway_is_completed_by_the_same_command(tmp_path, results, watched):
     calls = tmp_path / "calls"
-    watched("sbatch", f'echo >> {calls}; [ $(wc -l < {calls}) = 2 ] && set -- --partition=gone "$@"')
+    watched("sbatch", f'echo >> {calls}; [ $(wc -l < {calls}) = 2 ] && set -- --reservation=gone "$@"')
     answer = call("sweep", results, *WAITING)
     assert answer.status == 1
     assert "1 of 4 jobs are queued; the same command submits the rest" in answer.errors
@@ -204,6 +204,17 @@ def test_a_submission_that_fails_midway_is_completed_by_the_same_command(tmp_pat
 def test_a_rejected_partition_gives_slurms_reason_and_leaves_no_runs(results):
     assert "Invalid partition name" in refusal("sweep", results, "launcher=slurm", "launcher.partition=nope")
     assert "There are no runs" in refusal("status", results)
+
+
+def test_the_cluster_file_outranks_the_users_profile(results, monkeypatch):
+    profile = {"PARTITION": "main", "TIMELIMIT": "7", "NO_REQUEUE": "1", "JOB_NAME": "x", "MEM_PER_CPU": "5"}
+    for name, value in profile.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    jobs = document("sweep", results, *WAITING, "seeds=1", "launcher.time=30", "launcher.memory=1G")["jobs"]
+    assert {task["job"] for task in queue(results)} == set(jobs)
+    for job in jobs:
+        facts = set(slurm("scontrol", "show", "job", job).split())
+        assert {"Partition=closed", "TimeLimit=00:30:00", "Requeue=1", "MinMemoryNode=1G"} <= facts
 
 
 def test_a_directive_reaches_slurm_unchanged(results):

@@ -5,18 +5,16 @@ Examples:
   adabench cancel results=/scratch/me/results sweep=3f9c2a
 """
 
-from pathlib import Path
-
 from pydantic import Field
 
 from bench.cli import Result
+from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, Settings, build
+from bench.runs.settings import build
 from slurm.submissions import cancel_sweep
 
 
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
+class Options(FolderOptions):
     sweep: str | None = Field(None, description="where several are queued: the start of one's id, or all")
 
 

@@ -5,18 +5,17 @@ Examples:
   adabench export format=parquet output=tables
 """
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from bench.cli import Result
+from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, Settings, build
+from bench.runs.settings import Folder, build
 
 
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
+class Options(FolderOptions):
     format: Literal["csv", "parquet"] = Field("csv", description="csv or parquet")
     output: Folder | None = Field(None, description="the folder to write in; by default <results>/export")
 

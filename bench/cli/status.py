@@ -10,24 +10,20 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
 from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
 from bench.errors import InputError, WorkError
 from bench.runs.folder import DONE, STATUSES, RunFolder
+from bench.runs.options import FolderOptions as Options
 from bench.runs.overrides import parse_single
 from bench.runs.scan import scan
-from bench.runs.settings import Folder, Settings, build
+from bench.runs.settings import build
 from slurm.submissions import Queued, queued
 
 MOST_ROWS = 50
 URGENCY = ("crashed", "running", "interrupted", "diverged", "pending", "finished")
-
-
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
 
 
 def main(arguments: list[str]) -> Result:

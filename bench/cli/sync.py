@@ -5,18 +5,16 @@ Examples:
   adabench sync results=/scratch/me/results wandb.project=thesis wandb.entity=my-lab
 """
 
-from pathlib import Path
-
 from pydantic import Field
 
 from bench.cli import Result
+from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, Settings, WandbSettings, build
+from bench.runs.settings import WandbSettings, build
 from bench.tracking import sync
 
 
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
+class Options(FolderOptions):
     wandb: WandbSettings = Field(default_factory=WandbSettings)
 
 

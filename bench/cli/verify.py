@@ -2,6 +2,7 @@
 
 Each claim's conditions are checked first. Its outcome is holds, violated, inconclusive or not_applicable.
 A violated claim is a result, so the exit status is 0. All the claims together take a few minutes.
+Figures and all comparisons go to <results>/verify/.
 
 Examples:
   adabench verify
@@ -11,7 +12,6 @@ Examples:
 
 from __future__ import annotations
 
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pydantic import Field
@@ -20,19 +20,19 @@ from rich.table import Table
 
 from bench.cli import Result, console
 from bench.errors import InputError
+from bench.runs.options import FolderOptions
 from bench.runs.overrides import Axis, parse
-from bench.runs.settings import Folder, Settings, build
+from bench.runs.settings import build
 
 if TYPE_CHECKING:
     from bench.theory.findings import Finding
 
 
-class Options(Settings):
+class Options(FolderOptions):
     claims: list[str] = Field(
         [], description="names, or their beginnings such as zhou_5 or li; by default all"
     )
     seeds: int = Field(10_000, ge=12, le=1_000_000, description="of each claim; δ = 0.001 needs 3,688")
-    results: Folder = Field(Path("results"), validate_default=True, description="figures go to its verify/")
 
 
 def main(arguments: list[str]) -> Result:

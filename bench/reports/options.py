@@ -1,17 +1,15 @@
 """What a report can be asked for."""
 
-from pathlib import Path
 from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from bench.runs.settings import Folder, Settings
+from bench.runs.options import FolderOptions
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
+class Options(FolderOptions):
     task: str | None = Field(None, description="report on this task alone")
     metric: str | None = Field(None, description="the metric to rank by; by default the task's test score")
     delta: float = Field(

@@ -13,6 +13,7 @@ from bench.runs.identity import Configuration, Run, digest
 from bench.sweeps.launcher import Launch, Launcher, OnProgress
 from bench.sweeps.plan import Plan
 from bench.sweeps.tuning import Tuning
+from bench.wording import plural
 from slurm import client, submissions
 from slurm.cluster import Cluster
 from slurm.scripts import Scripts, Shape
@@ -38,7 +39,7 @@ class Work:
     def __str__(self) -> str:
         packs = [pack for array in self.arrays.values() for pack in array]
         counts = {"run": sum(map(len, packs)), "task": len(packs), "array": len(self.arrays)}
-        text = " in ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+        text = " in ".join(plural(count, noun) for noun, count in counts.items())
         return text + f", beside the queued jobs {', '.join(job_ids(self.awaited))}" * bool(self.awaited)
 
 

@@ -13,6 +13,7 @@ from bench.cli import Result
 from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
 from bench.runs.settings import Folder, build
+from bench.wording import left_out
 
 
 class Options(FolderOptions):
@@ -27,5 +28,5 @@ def main(arguments: list[str]) -> Result:
     document = export(options.results, options.output or options.results / "export", options.format)
     lines = [f"Wrote {' and '.join(document['files'])}."]
     if corrupt := document["corrupt"]:
-        lines.append(f"{len(corrupt)} damaged and left out, first {corrupt[0]}")
+        lines.append(left_out(corrupt))
     return Result(document, "\n".join(lines))

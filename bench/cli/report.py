@@ -16,6 +16,7 @@ from bench.reports.grids import Cell, Grid
 from bench.reports.options import Options
 from bench.runs.overrides import parse_single
 from bench.runs.settings import build
+from bench.wording import left_out
 
 MOST_TABLES = 10
 MOST_ROWS = 30
@@ -30,7 +31,7 @@ def main(arguments: list[str]) -> Result:
     if len(grids) > MOST_TABLES or any(len(grid.rows) > MOST_ROWS for grid in grids):
         parts.append("The report has more rows than are shown here.")
     if corrupt := document["corrupt"]:
-        parts.append(f"{len(corrupt)} damaged and left out, first {corrupt[0]}")
+        parts.append(left_out(corrupt))
     parts.append(f"Wrote {document['folder']}/index.html, with tables and figures beside it.")
     return Result(document, Group(*parts))
 

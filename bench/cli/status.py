@@ -63,7 +63,7 @@ def _ask_slurm(results: Path) -> tuple[list[Queued], list[str]]:
 
 def _row(results: Path, summary: dict[str, Any], jobs: dict[str, str]) -> dict[str, Any]:
     keys = ("id", "status", "task", "optimizer", "seed", "seeds", "steps", "planned_steps", "cause")
-    log = None if summary["status"] == "pending" else str(RunFolder(results / "runs" / summary["id"]).log)
+    log = None if summary["status"] == "pending" else str(RunFolder.of(results, summary["id"]).log)
     job = None if summary["status"] in DONE else jobs.get(summary["id"])
     return {key: summary.get(key) for key in keys} | {"log": log, "job": job}
 

@@ -55,7 +55,7 @@ def _as_text(value: Any) -> str:
 def _histories(results: Path, runs: pd.DataFrame, corrupt: list[Path]) -> Iterator[pd.DataFrame]:
     rows: list[dict[str, Any]] = []
     for run_id in runs["id"]:
-        folder = RunFolder(results / "runs" / run_id)
+        folder = RunFolder.of(results, run_id)
         try:
             rows += [numbers(row) | {"step": int(row["step"]), "id": run_id} for row in folder.read_history()]
         except (CorruptError, OSError, KeyError, TypeError, AttributeError):

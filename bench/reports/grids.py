@@ -64,7 +64,3 @@ def seconds_cell(seconds: float) -> Cell:
     units = ((7200, 3600, "h"), (120, 60, "min"), (0.1, 1, "s"), (-math.inf, 1e-3, "ms"))
     size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
     return Cell(f"{seconds / size:.3g} {unit}", order=seconds)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

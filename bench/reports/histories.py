@@ -106,7 +106,7 @@ def read_histories(results: Path, row: Row, most: int, corrupt: list[Path]) -> H
     sizes, ids = done["batch_seeds"], done["id"]
     runs = []
     for run_id in [ids[sizes.argmax()]] if (sizes > 1).any() else ids[:most]:
-        folder = RunFolder(results / "runs" / run_id)
+        folder = RunFolder.of(results, run_id)
         try:
             history = _read(folder)
         except (CorruptError, OSError, KeyError, TypeError, ValueError, AttributeError):

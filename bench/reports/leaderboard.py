@@ -14,7 +14,6 @@ from bench.reports.grids import (
     column,
     filled,
     metric_cell,
-    plural,
     seconds_cell,
     show,
 )
@@ -22,6 +21,7 @@ from bench.reports.ranking import fewest_pairs, seeds_to_rank
 from bench.reports.rows import Row, brief, hyperparameters
 from bench.runs.quantiles import DELTAS
 from bench.stats import quantile, quantile_interval, seeds_for_quantile
+from bench.wording import plural
 
 MOST_NAMED = 5
 

@@ -19,7 +19,6 @@ MEDIANS = (
     "avg_sq_grad_norm_se",
     "avg_sq_minibatch_grad_norm",
 )
-CONFIDENCE = 0.95
 
 
 def row_record(board: Board, row: Row) -> dict[str, Any]:
@@ -57,7 +56,7 @@ def quantile_records(board: Board) -> list[dict[str, Any]]:
         for metric in (METRICS | {board.score.name: board.score}).values():
             if board.has(row, metric):
                 values = metric.sign * row.seeds.oriented(metric)
-                records += [heading | found for found in metric_quantiles(metric, values, CONFIDENCE)]
+                records += [heading | found for found in metric_quantiles(metric, values)]
     return records
 
 

@@ -11,7 +11,7 @@ from bench.reports.boards import Board, build_boards
 from bench.reports.canvas import Picture, Style, assign_styles
 from bench.reports.configurations import read_configurations
 from bench.reports.figures import KINDS, draw_board, draw_profiles
-from bench.reports.grids import Grid, plural
+from bench.reports.grids import Grid
 from bench.reports.histories import read_histories
 from bench.reports.leaderboard import leaderboard, leaderboard_halves
 from bench.reports.options import Options
@@ -19,6 +19,7 @@ from bench.reports.page import Section, render_page
 from bench.reports.targets import Race, common_times, race
 from bench.reports.zhou import zhou_table
 from bench.runs.files import replacing, strict, writing
+from bench.wording import left_out, plural
 
 # These keep the time, and the page's size, within bounds. The CSV files have every row.
 MOST_RACED_TABLES = 30
@@ -140,9 +141,7 @@ def _documents(
         for board, grid in zip(boards, leaderboards, strict=True)
     ]
     if damaged:
-        parts.append(
-            markup.markdown_text(f"{len(damaged):,} damaged and left out, first {damaged[0]}.") + "\n"
-        )
+        parts.append(markup.markdown_text(f"{left_out(damaged)}.") + "\n")
     texts = {
         "leaderboard.md": "\n".join(parts),
         "leaderboard.tex": markup.latex([grid for pair in halves for grid in pair]),

@@ -56,6 +56,10 @@ def read_document(path: Path) -> dict[str, Any]:
 class RunFolder:
     path: Path
 
+    @classmethod
+    def of(cls, results: Path, run_id: str) -> RunFolder:
+        return cls(results / "runs" / run_id)
+
     @property
     def checkpoint(self) -> Path:
         return self.path / "checkpoint.pt"

@@ -79,7 +79,7 @@ class Run:
 
     @property
     def folder(self) -> RunFolder:
-        return RunFolder(self.placement.results / "runs" / self.id)
+        return RunFolder.of(self.placement.results, self.id)
 
     def heading(self) -> dict[str, Any]:
         """The keys of its summary that are known before it starts."""

@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -80,13 +80,15 @@ def _names(text: str, folder: Path) -> str | Axis:
     return text if is_one else Axis(name.strip() for name in text.split(","))
 
 
-def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     """`{"optimizer": {"name": "sgdm", "lr": 1}}` as `{"optimizer": "sgdm", "optimizer.lr": 1}`."""
-    flat: dict[str, Any] = {}
+    return dict(dotted_items(nested))
+
+
+def dotted_items(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
         dotted = prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"
-        flat |= flatten(value, f"{dotted}.") if isinstance(value, dict) else {dotted: value}
-    return flat
+        yield from dotted_items(value, f"{dotted}.") if isinstance(value, dict) else [(dotted, value)]
 
 
 def spell(key: str, value: Any) -> str:

@@ -13,7 +13,9 @@ from bench.stats import quantile
 DELTAS = (0.5, 0.1, 0.05, 0.01)
 
 
-def metric_quantiles(metric: Metric, values: Iterable[float], confidence: float) -> list[dict[str, Any]]:
+def metric_quantiles(
+    metric: Metric, values: Iterable[float], confidence: float = 0.95
+) -> list[dict[str, Any]]:
     """A row a δ, in the metric's bad direction. NaN is a diverged seed.
 
     `bound` is None with too few seeds; `value` and `bound` are infinite where they fall on a diverged seed.
@@ -44,7 +46,7 @@ def probe_noise_share(seeds: pd.DataFrame) -> float | None:
     return min(1.0, float((measured["avg_sq_grad_norm_se"] ** 2).mean() / variance))
 
 
-def quantile_rows(table: pd.DataFrame, confidence: float = 0.95) -> list[dict[str, Any]]:
+def quantile_rows(table: pd.DataFrame) -> list[dict[str, Any]]:
     """A row for each configuration, metric and δ of a table from `bench.load`.
 
     A diverged seed counts as the worst value. One that has not ended is counted as missing, and not scored.
@@ -69,5 +71,5 @@ def quantile_rows(table: pd.DataFrame, confidence: float = 0.95) -> list[dict[st
         names = [name for name in METRICS if name in table and witnesses[name].notna().any()]
         for name in names or ["test_loss"]:
             values = done.reindex(columns=[name])[name].astype(float).where(finished)
-            rows += [heading | row for row in metric_quantiles(METRICS[name], values, confidence)]
+            rows += [heading | row for row in metric_quantiles(METRICS[name], values)]
     return rows

@@ -54,16 +54,17 @@ def _split(
     rows, batches = [], []
     groups: Groups = {}
     for summary in summaries:
+        folder = RunFolder.of(results, summary["id"])
         try:
             _check(summary)
             settings = groups.get(summary["group"]) or _settings(summary)
             if summary["seeds"] == 1:
                 rows.append(_row(summary) | numbers(summary["metrics"]))
             else:
-                batches.append(_batch_rows(RunFolder(results / "runs" / summary["id"]), summary))
+                batches.append(_batch_rows(folder, summary))
             groups[summary["group"]] = settings
         except (CorruptError, KeyError, TypeError, AttributeError, ZeroDivisionError):
-            corrupt.append(results / "runs" / summary["id"])
+            corrupt.append(folder.path)
     singles = [pd.DataFrame(rows, columns=None if rows else OF_A_SEED)] if rows or not batches else []
     seeds = pd.concat([*singles, *batches], ignore_index=True)
     done_first = seeds.sort_values("status", key=lambda status: ~status.isin(DONE), kind="stable")

@@ -1,14 +1,13 @@
 """What the user asked for: the command line, on top of an experiment file."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from bench.errors import InputError, unknown
 from bench.runs.catalog import names
-from bench.runs.overrides import NAMES, Axis, flatten, parse, parse_value
+from bench.runs.overrides import NAMES, Axis, dotted_items, flatten, parse, parse_value
 from bench.runs.resolve import DEFAULTS, KINDS
 from bench.runs.settings import Placement, Recipe, build, describe
 from bench.sweeps import yamlfile
@@ -113,7 +112,7 @@ def _read_experiment(path: Path) -> dict[str, Any]:
     settings: dict[str, Any] = {}
     document = yamlfile.read(path)
     try:
-        for key, text in _entries(document, ""):
+        for key, text in dotted_items(document):
             if key in settings:
                 raise InputError(f"'{key}' is given twice. Keep one.")
             if key == "experiment":
@@ -122,12 +121,6 @@ def _read_experiment(path: Path) -> dict[str, Any]:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return settings
-
-
-def _entries(nested: dict[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for key, value in nested.items():
-        dotted = prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"
-        yield from _entries(value, f"{dotted}.") if isinstance(value, dict) else [(dotted, value)]
 
 
 def _value(key: str, text: Any, folder: Path) -> Any:

@@ -9,6 +9,7 @@ from bench.metrics import METRICS, Metric, score_name
 from bench.runs.folder import RunFolder
 from bench.runs.identity import Configuration
 from bench.sweeps.outcome import Outcome
+from bench.wording import plural
 
 MOST_WITH_TAILS = 8  # configurations; beyond that, medians only
 MOST_CONFIGURATIONS = 40
@@ -60,7 +61,7 @@ def _tables(outcome: Outcome) -> list[str]:
 
 def _tally(rows: list[Row], planned: int) -> str:
     ended, diverged = (rows[0]["seeds"], rows[0]["diverged"]) if rows else (0, 0)
-    parts = [f"{ended:,} seed{'s' * (ended != 1)}"]
+    parts = [plural(ended, "seed")]
     parts += [f"{diverged:,} of {ended:,} diverged"] * bool(diverged)
     return ", ".join(parts + [f"{planned - ended:,} missing"] * (ended < planned))
 
@@ -91,7 +92,7 @@ def _grid(rows: list[Row], metrics: list[Metric]) -> list[list[str]]:
         [
             "median" if delta == 0.5 else f"{1 - delta:.0%}",
             *(_cell(metric, cells.get((delta, metric.name))) for metric in metrics),
-            f"needs {more} more seed{'s' * (more != 1)}" if more else "",
+            f"needs {plural(more, 'more seed')}" if more else "",
         ]
         for delta, more in {row["delta"]: row["more_seeds_needed"] for row in rows}.items()
     ]
@@ -112,7 +113,7 @@ def describe_crashes(outcome: Outcome) -> str:
     crashed = [summary for summary in outcome.summaries if summary["status"] == "crashed"]
     names, lines = labels(outcome.plan.configurations), []
     for summary in crashed[:MOST_CRASHES]:
-        log = RunFolder(outcome.plan.results / "runs" / summary["id"]).log
+        log = RunFolder.of(outcome.plan.results, summary["id"]).log
         lines += [
             f"{names[summary['group']]}, seed {summary['seed']} crashed: {summary['cause']}",
             f"  {log}",

@@ -57,7 +57,7 @@ def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
 def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
     for summary in found.summaries:
         if summary["status"] not in ("running", "pending"):  # a running one may be writing to W&B itself
-            folder = RunFolder(results / "runs" / summary["id"])
+            folder = RunFolder.of(results, summary["id"])
             try:
                 yield run_entry(folder)
             except (CorruptError, OSError):

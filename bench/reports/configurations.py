@@ -10,72 +10,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from bench.measures.strata import default_strata
-from bench.metrics import Metric
-from bench.runs.folder import DONE, TRIAL_SEEDS, CorruptError, read_document
+from bench.reports.seeds import Seeds, as_columns
+from bench.runs.folder import TRIAL_SEEDS, CorruptError, read_document
 from bench.runs.table import read_results
-from bench.stats import quantile
-from bench.stats.quantiles import nan_as_worst
 
-TEXT_COLUMNS = ("id", "group", "status", "hardware")
 NAMING = ("group", "command", "task", "optimizer", "data")
 PROBES = ("probes.strata", "probes.draws")
 
 Item = TypeVar("Item")
 Key = TypeVar("Key")
-
-
-@dataclass(frozen=True)
-class Seeds:
-    """Some seeds of one configuration, in order: a view of the columns of the whole folder."""
-
-    columns: dict[str, NDArray[Any]]
-    rows: NDArray[np.intp]
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, name: str) -> NDArray[Any]:
-        return self.columns[name][self.rows] if name in self.columns else np.full(len(self), np.nan)
-
-    def where(self, mask: NDArray[np.bool_]) -> Seeds:
-        return Seeds(self.columns, self.rows[mask])
-
-    @cached_property
-    def done(self) -> Seeds:
-        return self.where(self["done"])
-
-    @cached_property
-    def finished(self) -> Seeds:
-        return self.where(self["finished"])
-
-    @property
-    def diverged(self) -> int:
-        return len(self.done) - len(self.finished)
-
-    @property
-    def hardware(self) -> set[str]:
-        """What the finished ones were timed on. A seed costs less in a larger batch of seeds."""
-        kinds = set(zip(self.finished["hardware"], self.finished["batch_seeds"], strict=True))
-        return {
-            name + f", {size:.0f} seeds at once" * bool(size > 1)
-            for name, size in kinds
-            if isinstance(name, str)
-        }
-
-    def measured(self, name: str) -> bool:
-        return not np.isnan(self.finished[name]).all()
-
-    def oriented(self, metric: Metric) -> NDArray[np.float64]:
-        """A value for each seed that has ended. Larger is worse, and a diverged seed is inf."""
-        return nan_as_worst(np.where(self.done["finished"], metric.sign * self.done[metric.name], np.nan))
-
-    def median(self, metric: Metric) -> float:
-        """In the metric's own sign; NaN if no seed has ended."""
-        return metric.sign * quantile(self.oriented(metric), 0.5).value
 
 
 @dataclass(frozen=True)
@@ -165,7 +111,7 @@ class Configuration:
 def read_configurations(results: Path) -> tuple[list[Configuration], list[Path]]:
     """Every configuration that was run or planned, and the damaged files and folders."""
     seeds, groups, corrupt = read_results(results)
-    columns = _columns(seeds)
+    columns = as_columns(seeds)
     found = {
         group: Configuration(groups[group], Seeds(columns, rows))
         for group, rows in seeds.groupby("group").indices.items()
@@ -183,15 +129,6 @@ def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, li
     for item in items:
         parts[key(item)].append(item)
     return parts
-
-
-def _columns(seeds: pd.DataFrame) -> dict[str, NDArray[Any]]:
-    columns = {name: seeds[name].to_numpy(object if name in TEXT_COLUMNS else float) for name in seeds}
-    return columns | {
-        "seed": seeds["seed"].to_numpy(np.int64),
-        "done": seeds["status"].isin(DONE).to_numpy(),
-        "finished": (seeds["status"] == "finished").to_numpy(),
-    }
 
 
 def _read_tunings(results: Path, corrupt: list[Path]) -> list[Tuning]:

@@ -9,7 +9,8 @@ from bench.metrics import METRICS
 from bench.reports.boards import Board
 from bench.reports.configurations import Configuration
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
-from bench.reports.leaderboard import hardware_notes, median_column, name_column
+from bench.reports.leaderboard import median_column, name_column
+from bench.reports.notes import hardware_notes
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
 from bench.stats import expected_best, profile_score, step_size_range, trial_score

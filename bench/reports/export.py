@@ -9,7 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from bench.reports.markup import csv
+from bench.reports.spreadsheet import csv
 from bench.runs.files import replacing, to_json
 from bench.runs.folder import CorruptError, RunFolder
 from bench.runs.table import join, numbers, read_results

@@ -14,6 +14,11 @@ class Cell:
     detail: str = ""  # in smaller type
     order: float | None = None  # what it sorts by, best first
 
+    @property
+    def bracketed(self) -> str:
+        """The detail, to follow the text on one line."""
+        return self.detail if self.detail.startswith("[") or not self.detail else f"({self.detail})"
+
 
 @dataclass(frozen=True)
 class Column:

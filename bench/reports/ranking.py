@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.metrics import Metric
-from bench.reports.configurations import Seeds
 from bench.reports.rows import Row, Verdict
+from bench.reports.seeds import Seeds
 from bench.stats import Comparison, compare, compare_tails, holm, quantile, seeds_for_win_rate
 
 ALPHA = 0.05

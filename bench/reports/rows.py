@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from bench.metrics import Metric
-from bench.reports.configurations import Configuration, Seeds, Tuning, partition
+from bench.reports.configurations import Configuration, Tuning, partition
+from bench.reports.seeds import Seeds
 from bench.runs.overrides import spell
 from bench.runs.quantiles import probe_noise_share
 from bench.stats import Comparison, seeds_for_quantile, trial_score

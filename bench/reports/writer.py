@@ -6,16 +6,19 @@ from typing import Any
 
 import pandas as pd
 
-from bench.reports import details, markup, records
+from bench.reports import details, records
 from bench.reports.boards import Board, build_boards
 from bench.reports.canvas import Picture, Style, assign_styles
 from bench.reports.configurations import read_configurations
 from bench.reports.figures import KINDS, draw_board, draw_profiles
 from bench.reports.grids import Grid
 from bench.reports.histories import read_histories
+from bench.reports.latex import latex
 from bench.reports.leaderboard import leaderboard, leaderboard_halves
+from bench.reports.markdown import markdown, markdown_commands, markdown_text
 from bench.reports.options import Options
 from bench.reports.page import Section, render_page
+from bench.reports.spreadsheet import csv
 from bench.reports.targets import Race, common_times, race
 from bench.reports.zhou import zhou_table
 from bench.runs.files import replacing, strict, writing
@@ -129,26 +132,25 @@ def _tables(boards: list[Board], rows: list[list[dict[str, Any]]]) -> dict[str, 
     frames = {name: pd.DataFrame(own, columns=None if own else ["task"]) for name, own in tables.items()}
     counts = {name: "Int64" for name in ("rank", "seeds_to_tell") if name in frames["leaderboard"]}
     frames["leaderboard"] = frames["leaderboard"].astype(counts)
-    return {f"{name}.csv": markup.csv(frame) for name, frame in frames.items()}
+    return {f"{name}.csv": csv(frame) for name, frame in frames.items()}
 
 
 def _documents(
     boards: list[Board], leaderboards: list[Grid], halves: list[list[Grid]], damaged: list[str]
 ) -> dict[str, bytes]:
     parts = [
-        f"{markup.markdown(grid)}\nTo reproduce the rows:\n\n"
-        + markup.markdown_commands(row.command for row in board.rows)
+        f"{markdown(grid)}\nTo reproduce the rows:\n\n" + markdown_commands(row.command for row in board.rows)
         for board, grid in zip(boards, leaderboards, strict=True)
     ]
     if damaged:
-        parts.append(markup.markdown_text(f"{left_out(damaged)}.") + "\n")
+        parts.append(markdown_text(f"{left_out(damaged)}.") + "\n")
     texts = {
         "leaderboard.md": "\n".join(parts),
-        "leaderboard.tex": markup.latex([grid for pair in halves for grid in pair]),
+        "leaderboard.tex": latex([grid for pair in halves for grid in pair]),
     }
     if growth := [grid for board in boards if (grid := zhou_table(board))]:
-        texts["zhou_table2.md"] = "\n".join(map(markup.markdown, growth))
-        texts["zhou_table2.tex"] = markup.latex(growth)
+        texts["zhou_table2.md"] = "\n".join(map(markdown, growth))
+        texts["zhou_table2.tex"] = latex(growth)
     return {name: text.encode() for name, text in texts.items()}
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Column, Grid, column
-from bench.reports.leaderboard import clipping_notes, median_column, s_column, seeds_cell
+from bench.reports.leaderboard import median_column, s_column, seeds_cell
+from bench.reports.notes import clipping_notes
 from bench.reports.rows import Row, brief
 from bench.runs.catalog import builtin
 from bench.runs.overrides import flatten

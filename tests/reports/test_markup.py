@@ -10,7 +10,8 @@ import pytest
 from markdown_it import MarkdownIt
 
 from bench.reports import write_report
-from bench.reports.markup import latex_text, markdown_text
+from bench.reports.latex import latex_text
+from bench.reports.markdown import markdown_text
 from bench.runs.catalog import names
 from tests.reports.conftest import AWKWARD_NAMES, tables, written
 

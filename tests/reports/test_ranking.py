@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from bench.metrics import METRICS
-from bench.reports.configurations import Configuration, Seeds
+from bench.reports.configurations import Configuration
 from bench.reports.ranking import rank
 from bench.reports.rows import Row
+from bench.reports.seeds import Seeds
 from tests.reports.conftest import rows, written
 
 

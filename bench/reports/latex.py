@@ -1,11 +1,8 @@
-"""Grids as Markdown and LaTeX, and tables as CSV. Users' text stays text in each."""
+"""Grids as LaTeX, in which users' text stays text."""
 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any
-
-import pandas as pd
 
 from bench.reports.grids import Cell, Grid
 
@@ -43,44 +40,6 @@ MINUS = r"(?<![^\s\[(=])-(?=[\d∞])"
 LATEX_SPECIAL = re.compile(
     "|".join([f"[A-Za-z][{''.join(LATEX_ACCENTS)}]", MINUS, *map(re.escape, LATEX_COMMANDS), "[^ -~]"])
 )
-
-
-def markdown_text(text: str) -> str:
-    one_line = " ".join(text.split())
-    return re.sub(
-        r"[\\`*<>&|~$#]|\](?=[(\[:])|(?<![^\W_])_|_(?![^\W_])|^[-+](?!\d)|(?<=\w):(?=//)",
-        r"\\\g<0>",
-        one_line,
-    )
-
-
-def markdown(grid: Grid) -> str:
-    def line(cells: Iterable[str]) -> str:
-        return f"| {' | '.join(cells)} |"
-
-    lines = [
-        f"## {markdown_text(grid.caption)}",
-        "",
-        line(markdown_text(_inline(Cell(column.heading, column.detail))) for column in grid.columns),
-        line(":--" if column.is_text else "--:" for column in grid.columns),
-        *(line(markdown_text(_inline(cell)) for cell in row) for row in grid.rows),
-        "",
-        *(f"- {markdown_text(note)}" for note in grid.notes),
-    ]
-    return "\n".join(lines).rstrip() + "\n"
-
-
-def markdown_commands(commands: Iterable[str]) -> str:
-    """An indented block, which no text inside it can close."""
-    return "".join(f"    {line}\n" for command in commands for line in command.splitlines())
-
-
-def _inline(cell: Cell) -> str:
-    return f"{cell.text} {_bracketed(cell.detail)}".strip()
-
-
-def _bracketed(detail: str) -> str:
-    return detail if detail.startswith("[") or not detail else f"({detail})"
 
 
 def latex_text(text: str) -> str:
@@ -123,7 +82,7 @@ def _latex_float(grid: Grid, rows: list[tuple[Cell, ...]]) -> str:
 
     def body(row: tuple[Cell, ...]) -> str:
         cells = (
-            latex_text(cell.text) + (" & " if split else " ") + small(_bracketed(cell.detail))
+            latex_text(cell.text) + (" & " if split else " ") + small(cell.bracketed)
             for cell, split in zip(row, is_split, strict=True)
         )
         return " & ".join(map(str.strip, cells)) + r" \\"
@@ -148,14 +107,3 @@ def _latex_float(grid: Grid, rows: list[tuple[Cell, ...]]) -> str:
         r"\end{table*}",
     ]
     return "\n".join(lines) + "\n"
-
-
-def csv(table: pd.DataFrame, header: bool = True) -> bytes:
-    """Text that a spreadsheet would take for a formula gets an apostrophe in front."""
-
-    def as_text(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.startswith(tuple("=+-@\t\r")) else value
-
-    texts = [name for name in table if not pd.api.types.is_numeric_dtype(table[name])]
-    safe = table.assign(**{name: table[name].map(as_text) for name in texts})
-    return str(safe.rename(columns=as_text).to_csv(index=False, header=header)).encode()

@@ -10,20 +10,13 @@ Examples:
   adabench sweep experiment=zhou_table2 launcher=slurm_gpu launcher.partition=gpu
 """
 
-from collections import Counter
-
 from bench.cli import Result
-from bench.cli.progress import progress_bar
-from bench.errors import InputError
+from bench.cli.launching import carry_out, choose_launcher, dry_run
 from bench.sweeps.grid import blocks, check_size, chosen_seeds
-from bench.sweeps.launcher import Launcher
-from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions as Options
-from bench.sweeps.outcome import Outcome
-from bench.sweeps.plan import Plan, make_plan
+from bench.sweeps.plan import make_plan
 from bench.sweeps.request import read_request
-from bench.sweeps.scoreboard import MOST_CONFIGURATIONS, labels, scoreboard
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.scoreboard import scoreboard
 
 
 def main(arguments: list[str]) -> Result:
@@ -43,38 +36,3 @@ def main(arguments: list[str]) -> Result:
         "quantiles": outcome.quantiles,
     }
     return Result(document, scoreboard(outcome), outcome.status)
-
-
-def choose_launcher(options: Options, cluster: dict[str, object]) -> Launcher:
-    if options.launcher == "local":
-        for key in cluster:
-            raise InputError(f"launcher.{key} is for Slurm. Add launcher=slurm, or leave it out.")
-        return Local(options.workers)
-    from slurm.cluster import read_cluster
-    from slurm.launcher import Slurm
-
-    return Slurm(read_cluster(options.launcher, cluster))
-
-
-def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Outcome:
-    with progress_bar(title, "percent") as on_progress:
-        return Outcome(plan, launcher.launch(plan, on_progress, tuning))
-
-
-def dry_run(plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Result:
-    missing = plan.missing()
-    planned, to_do = (Counter(run.configuration.group for run in runs) for runs in (plan.runs, missing))
-    lines = [
-        f"{plan.configurations[group].config['task']['name']} {label}: "
-        f"{planned[group] - to_do[group]:,} of {planned[group]:,} done"
-        for group, label in list(labels(plan.configurations).items())[:MOST_CONFIGURATIONS]
-    ]
-    lines += [f"… and {len(planned) - len(lines):,} more"] * (len(planned) > len(lines))
-    sentence, scripts = launcher.preview(plan, tuning)
-    done = len(plan.runs) - len(missing)
-    lines += ["", f"{len(plan.runs):,} runs planned, {done:,} done, {len(missing):,} to go.", sentence]
-    if tuning:
-        lines.append(f"Then each winner is scored on {tuning.fresh_seeds:,} fresh seeds.")
-    document = {"planned": len(plan.runs), "done": done, "seeds": len(plan.seeds), "scripts": scripts}
-    shown = scripts if len(scripts) <= 3 else [scripts[0], "…\n", scripts[-1]]
-    return Result(document, "\n".join([*shown, *lines]).rstrip())

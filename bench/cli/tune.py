@@ -12,7 +12,7 @@ Examples:
 """
 
 from bench.cli import Result
-from bench.cli.sweep import carry_out, choose_launcher, dry_run
+from bench.cli.launching import carry_out, choose_launcher, dry_run
 from bench.sweeps.options import TuneOptions as Options
 from bench.sweeps.request import read_request
 from bench.sweeps.scoreboard import describe_crashes, scoreboard, standing

@@ -17,6 +17,10 @@ class Axis(tuple[Any, ...]):
     """The values that a sweep takes one setting through: `a,b,c` or `range(1,10,2)`."""
 
 
+def values(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, Axis) else (value,)
+
+
 def parse(arguments: Iterable[str]) -> dict[str, Any]:
     """Dotted keys with their values; a comma list or a range becomes an `Axis`."""
     overrides: dict[str, Any] = {}

@@ -8,11 +8,12 @@ from typing import Any
 
 from bench.errors import InputError
 from bench.runs.catalog import Entry, builtin, names
-from bench.runs.overrides import Axis
+from bench.runs.overrides import Axis, values
 from bench.runs.resolve import DEFAULTS, find, forget
 from bench.runs.settings import Placement, Recipe, build, describe
+from bench.sweeps.experiment import Listed
 from bench.sweeps.options import MOST_RUNS, MOST_SEEDS
-from bench.sweeps.request import Listed, hyperparameter, short_name, short_names, values
+from bench.sweeps.request import hyperparameter, short_name, short_names
 
 
 @dataclass(frozen=True)

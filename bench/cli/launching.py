@@ -1,0 +1,49 @@
+"""What `sweep` and `tune` both do with a plan: carry it out, or show it."""
+
+from collections import Counter
+
+from bench.cli import Result
+from bench.cli.progress import progress_bar
+from bench.errors import InputError
+from bench.sweeps.launcher import Launcher
+from bench.sweeps.local import Local
+from bench.sweeps.options import SweepOptions
+from bench.sweeps.outcome import Outcome
+from bench.sweeps.plan import Plan
+from bench.sweeps.scoreboard import MOST_CONFIGURATIONS, labels
+from bench.sweeps.tuning import Tuning
+
+
+def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launcher:
+    if options.launcher == "local":
+        for key in cluster:
+            raise InputError(f"launcher.{key} is for Slurm. Add launcher=slurm, or leave it out.")
+        return Local(options.workers)
+    from slurm.cluster import read_cluster
+    from slurm.launcher import Slurm
+
+    return Slurm(read_cluster(options.launcher, cluster))
+
+
+def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Outcome:
+    with progress_bar(title, "percent") as on_progress:
+        return Outcome(plan, launcher.launch(plan, on_progress, tuning))
+
+
+def dry_run(plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Result:
+    missing = plan.missing()
+    planned, to_do = (Counter(run.configuration.group for run in runs) for runs in (plan.runs, missing))
+    lines = [
+        f"{plan.configurations[group].config['task']['name']} {label}: "
+        f"{planned[group] - to_do[group]:,} of {planned[group]:,} done"
+        for group, label in list(labels(plan.configurations).items())[:MOST_CONFIGURATIONS]
+    ]
+    lines += [f"… and {len(planned) - len(lines):,} more"] * (len(planned) > len(lines))
+    sentence, scripts = launcher.preview(plan, tuning)
+    done = len(plan.runs) - len(missing)
+    lines += ["", f"{len(plan.runs):,} runs planned, {done:,} done, {len(missing):,} to go.", sentence]
+    if tuning:
+        lines.append(f"Then each winner is scored on {tuning.fresh_seeds:,} fresh seeds.")
+    document = {"planned": len(plan.runs), "done": done, "seeds": len(plan.seeds), "scripts": scripts}
+    shown = scripts if len(scripts) <= 3 else [scripts[0], "…\n", scripts[-1]]
+    return Result(document, "\n".join([*shown, *lines]).rstrip())

@@ -1,0 +1,61 @@
+"""An experiment file's settings, as the command line would give them."""
+
+from pathlib import Path
+from typing import Any
+
+from bench.errors import InputError
+from bench.runs.catalog import names
+from bench.runs.overrides import NAMES, Axis, dotted_items, parse_value, values
+from bench.sweeps import yamlfile
+
+
+class Listed(Axis):
+    """A list in a file: an axis, unless the setting's own value is a list."""
+
+
+def is_range(key: str) -> bool:
+    return "search" in key.split(".")[:2]
+
+
+def read_experiment(path: Path) -> dict[str, Any]:
+    settings: dict[str, Any] = {}
+    document = yamlfile.read(path)
+    try:
+        for key, text in dotted_items(document):
+            if key in settings:
+                raise InputError(f"'{key}' is given twice. Keep one.")
+            if key == "experiment":
+                raise InputError("one experiment cannot name another. Copy its settings.")
+            settings[key] = _value(key, text, path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return settings
+
+
+def _value(key: str, text: Any, folder: Path) -> Any:
+    """A file's value means what the same text means on the command line."""
+    if not text:
+        raise InputError(f"'{key}' has no value. Give one, or remove the line.")
+    if isinstance(text, dict):
+        raise InputError(f"'{key}' lists settings. List plain values, and give each optimizer its own entry.")
+    if isinstance(text, list):
+        if key in NAMES and any(isinstance(item, list) for item in text):
+            raise InputError(f"'{key}' has a list within its list. Write the names in one list.")
+        items = [one for item in text for one in _items(_value(key, item, folder))]
+        return items if key.startswith("launcher.") or is_range(key) else Listed(items)
+    value = parse_value(key, text, folder)
+    if isinstance(value, Axis):
+        return Axis(_from_folder(key, item, folder) for item in value)
+    return _from_folder(key, value, folder)
+
+
+def _items(value: Any) -> tuple[Any, ...]:
+    return (list(value),) if isinstance(value, Listed) else values(value)
+
+
+def _from_folder(key: str, value: Any, folder: Path) -> Any:
+    is_path = key in ("data", "results") or (
+        (key in ("task", "optimizer") and ".py:" in value)
+        or (key == "launcher" and value not in ("local", *names("launcher")))
+    )
+    return str(folder / Path(value).expanduser()) if is_path else value

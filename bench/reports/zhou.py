@@ -54,9 +54,9 @@ def _departures(rows: list[Row]) -> str:
     full = flatten(facts["recipe"] | {"task": facts["settings"]})
     length = budget(full.pop("steps", None), full.pop("epochs", None))
     del full["evaluations"]
-    changes = [f"{rows[0].settings['budget']} for {length}"] * (rows[0].settings["budget"] != length)
+    changes = [f"{rows[0].settings['budget']} in place of {length}"] * (rows[0].settings["budget"] != length)
     changes += dict.fromkeys(
-        f"{brief({key: row.settings[key]})} for {brief({key: value})}"
+        f"{brief({key: row.settings[key]})} in place of {brief({key: value})}"
         for key, value in full.items()
         for row in rows
         if row.settings.get(key, value) != value

@@ -97,7 +97,10 @@ def test_the_papers_figures_come_with_what_was_reduced(results):
     results.add("sgdm", [171.0], *reduced, curves=True)
     results.add("amsgrad", [170.0], *reduced, "clip=null", curves=True)
     tables(results)
-    changes = "3000 steps for 200 epochs; clip=null for clip=0.25; task.hidden=200 for task.hidden=1150."
+    changes = (
+        "3000 steps in place of 200 epochs; clip=null in place of clip=0.25; "
+        "task.hidden=200 in place of task.hidden=1150."
+    )
     for name in ("zhou_table2.md", "zhou_table2.tex", "index.html"):
         assert "65.11" in written(results, name)
         assert changes in written(results, name)

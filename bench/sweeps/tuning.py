@@ -58,7 +58,7 @@ class Tuning:
     def _choose(self, search: Search, scores: dict[str, float], seeds: list[int]) -> Choice:
         first, budget = search.trials[0], len(search.trials)
         names = {kind: first.config[kind]["name"] for kind in ("task", "optimizer")}
-        title, metric = " ".join(names.values()), METRICS[first.objective]
+        title, metric = " ".join([*names.values(), *self._own_settings(search)]), METRICS[first.objective]
         if missing := sum(trial.group not in scores for trial in search.trials):
             return Choice(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
         winner = min(search.trials, key=lambda trial: scores[trial.group])
@@ -89,6 +89,12 @@ class Tuning:
         )
         warning = f"\n  At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
         return Choice(sentence + warning * bool(edge), winner, record)
+
+    def _own_settings(self, search: Search) -> list[str]:
+        """What tells it from the other searches of its task and optimizer, such as `clip=null`."""
+        first = search.trials[0]
+        siblings = [other.trials[0] for other in self.searches if other.trials[0].sources == first.sources]
+        return [word for word in first.command if any(word not in other.command for other in siblings)]
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Tuning":
         searches = [replace(search, trials=list(map(change, search.trials))) for search in self.searches]

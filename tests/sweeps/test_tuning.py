@@ -81,6 +81,14 @@ def test_a_trial_that_diverged_on_half_of_its_seeds_cannot_win(tmp_path, seeds, 
     assert choice.winner == tuning.searches[0].trials[winner]
 
 
+def test_two_searches_of_one_optimizer_are_told_apart(tmp_path):
+    tuning = tuning_of("optimizer=sgdm,adagrad", "clip=1,null", "trials=1", f"results={tmp_path}")
+    choices = tuning.choose(Outcome(tuning.trial_plan(), Launch()))
+    assert [choice.sentence.partition(":")[0] for choice in choices] == [
+        f"ptb_small {name} clip={clip}" for name in ("sgdm", "adagrad") for clip in (1, "null")
+    ]
+
+
 @pytest.mark.parametrize(
     ("span", "middle"),
     [

@@ -59,11 +59,18 @@ def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
     from hydra.core.override_parser.types import Transformer
     from hydra.errors import HydraException
 
+    parser = OverridesParser.create()
+
+    def element(value: Any) -> Any:
+        """Hydra hands a sweep's null, lists and quoted words on as text, for each job to parse."""
+        is_plain = isinstance(value, str | int | float)
+        return value if is_plain else parser.parse_override(f"key={Transformer.str(value)}").value()
+
     try:
-        override = OverridesParser.create().parse_override(f"key={text}")
+        override = parser.parse_override(f"key={text}")
         if not override.is_sweep_override():
             return override.value()
-        values = override.sweep_iterator(Transformer.encode)
+        values = override.sweep_iterator(element)
         if override.is_range_sweep():  # 0.1 + 0.2 is to be the 0.3 that a user would type
             values = (float(f"{value:.14g}") if isinstance(value, float) else value for value in values)
         axis = Axis(itertools.islice(values, MOST_VALUES + 1))

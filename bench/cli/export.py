@@ -5,18 +5,18 @@ Examples:
   adabench export format=parquet output=tables
 """
 
-from pathlib import Path
 from typing import Literal
 
 from pydantic import Field
 
 from bench.cli import Result
+from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, Settings, build
+from bench.runs.settings import Folder, build
+from bench.wording import left_out
 
 
-class Options(Settings):
-    results: Folder = Field(Path("results"), validate_default=True, description="the results folder")
+class Options(FolderOptions):
     format: Literal["csv", "parquet"] = Field("csv", description="csv or parquet")
     output: Folder | None = Field(None, description="the folder to write in; by default <results>/export")
 
@@ -28,5 +28,5 @@ def main(arguments: list[str]) -> Result:
     document = export(options.results, options.output or options.results / "export", options.format)
     lines = [f"Wrote {' and '.join(document['files'])}."]
     if corrupt := document["corrupt"]:
-        lines.append(f"{len(corrupt)} damaged and left out, first {corrupt[0]}")
+        lines.append(left_out(corrupt))
     return Result(document, "\n".join(lines))

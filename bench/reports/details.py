@@ -10,9 +10,10 @@ from bench.reports.boards import Board
 from bench.reports.configurations import Configuration
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
 from bench.reports.leaderboard import median_column, name_column
+from bench.reports.notes import hardware_notes
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
-from bench.stats import expected_best, profile_score, step_size_range
+from bench.stats import expected_best, profile_score, step_size_range, trial_score
 
 
 def comparisons(board: Board) -> Grid | None:
@@ -54,7 +55,7 @@ def measurements(board: Board) -> Grid | None:
 def search_results(row: Row) -> list[tuple[Configuration, float]]:
     """Each setting that was tried, with its median on validation data, oriented so that larger is worse."""
     tried = [found for found in row.scored if found.search_seeds.done]
-    return [(found, row.objective.sign * found.search_seeds.median(row.objective)) for found in tried]
+    return [(found, trial_score(found.search_seeds.oriented(row.objective))) for found in tried]
 
 
 def step_size_results(row: Row) -> list[tuple[float, float]]:
@@ -86,7 +87,8 @@ def time_to_target(board: Board, race: Race) -> Grid:
         column("training time", labels, lambda label: seconds_cell(race.seconds[label]), "median"),
     ]
     caption = f"Time to a {board.objective.label} of {board.objective.show(race.target)}"
-    return Grid(caption, filled(columns), [f"The target is {origin}. It is checked at evaluations only."])
+    notes = [f"The target is {origin}. It is checked at evaluations only.", *hardware_notes(board)]
+    return Grid(caption, filled(columns), notes)
 
 
 def profile_scores(times: dict[str, pd.DataFrame]) -> Grid:

@@ -14,6 +14,11 @@ class Cell:
     detail: str = ""  # in smaller type
     order: float | None = None  # what it sorts by, best first
 
+    @property
+    def bracketed(self) -> str:
+        """The detail, to follow the text on one line."""
+        return self.detail if self.detail.startswith("[") or not self.detail else f"({self.detail})"
+
 
 @dataclass(frozen=True)
 class Column:
@@ -64,7 +69,3 @@ def seconds_cell(seconds: float) -> Cell:
     units = ((7200, 3600, "h"), (120, 60, "min"), (0.1, 1, "s"), (-math.inf, 1e-3, "ms"))
     size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
     return Cell(f"{seconds / size:.3g} {unit}", order=seconds)
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

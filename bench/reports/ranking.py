@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.metrics import Metric
-from bench.reports.configurations import Seeds
 from bench.reports.rows import Row, Verdict
+from bench.reports.seeds import Seeds
 from bench.stats import Comparison, compare, compare_tails, holm, quantile, seeds_for_win_rate
 
 ALPHA = 0.05
@@ -31,9 +31,13 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
     return ranked
 
 
-def fewest_pairs(rows: int) -> int:
-    """With fewer pairs than this, not even winning every one is significant among so many rows."""
-    return seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+def fewest_pairs(rows: int, delta: float) -> int:
+    """With fewer pairs than this, not even winning every one is significant among so many rows.
+
+    A tail's test counts only the 2nδ values beyond the joint quantile, unless more than that diverged.
+    """
+    wins = seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+    return math.ceil(wins / (2 * delta) - 1e-9)
 
 
 def _family(rows: int) -> int:

@@ -10,10 +10,11 @@ import numpy as np
 import pandas as pd
 
 from bench.metrics import Metric
-from bench.reports.configurations import Configuration, Seeds, Tuning, partition
+from bench.reports.configurations import Configuration, Tuning, partition
+from bench.reports.seeds import Seeds
 from bench.runs.overrides import spell
 from bench.runs.quantiles import probe_noise_share
-from bench.stats import Comparison, seeds_for_quantile
+from bench.stats import Comparison, seeds_for_quantile, trial_score
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,8 @@ class Row:
             seeds = configuration.seeds
             if not seeds.done:
                 return (True, -len(seeds))
-            median = self.objective.sign * seeds.median(self.objective)
-            return (False, median, seeds.diverged / len(seeds.done), -len(seeds.done))
+            score = trial_score(seeds.oriented(self.objective))
+            return (False, score, seeds.diverged / len(seeds.done), -len(seeds.done))
 
         standing = ([found for found in same if found.is_candidate] for same in self._twins)
         return sorted((_most_thorough(same) for same in standing if same), key=merit)
@@ -80,6 +81,12 @@ class Row:
         """A search's winner that has no fresh seed yet, while another setting stands for the row."""
         waiting = (found for found in self._candidates if found.won and not found.seeds.done)
         return next(waiting, None) if self.seeds.done else None
+
+    @property
+    def beaten_winner(self) -> Configuration | None:
+        """A search's scored winner, while a setting that won none stands for the row."""
+        beaten = (found for found in self._candidates if found.won and found.seeds.done)
+        return None if self.tuning else next(beaten, None)
 
     @cached_property
     def seeds_chose(self) -> bool:
@@ -148,9 +155,9 @@ def hyperparameters(settings: dict[str, Any]) -> str:
 
 
 def brief(settings: dict[str, Any]) -> str:
-    """Settings for a reader, with long numbers cut to four digits."""
+    """Settings for a reader. Numbers keep their digits: cut to four, a β of 0.99996 would read 1."""
     return " ".join(
-        spell(key, f"{value:.4g}" if isinstance(value, float) else value) for key, value in settings.items()
+        spell(key, f"{value:.15g}" if isinstance(value, float) else value) for key, value in settings.items()
     )
 
 

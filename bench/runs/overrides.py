@@ -2,7 +2,7 @@
 
 import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,10 @@ NAMES = {"task", "optimizer", "data"}
 
 class Axis(tuple[Any, ...]):
     """The values that a sweep takes one setting through: `a,b,c` or `range(1,10,2)`."""
+
+
+def values(value: Any) -> tuple[Any, ...]:
+    return value if isinstance(value, Axis) else (value,)
 
 
 def parse(arguments: Iterable[str]) -> dict[str, Any]:
@@ -55,11 +59,18 @@ def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
     from hydra.core.override_parser.types import Transformer
     from hydra.errors import HydraException
 
+    parser = OverridesParser.create()
+
+    def element(value: Any) -> Any:
+        """Hydra hands a sweep's null, lists and quoted words on as text, for each job to parse."""
+        is_plain = isinstance(value, str | int | float)
+        return value if is_plain else parser.parse_override(f"key={Transformer.str(value)}").value()
+
     try:
-        override = OverridesParser.create().parse_override(f"key={text}")
+        override = parser.parse_override(f"key={text}")
         if not override.is_sweep_override():
             return override.value()
-        values = override.sweep_iterator(Transformer.encode)
+        values = override.sweep_iterator(element)
         if override.is_range_sweep():  # 0.1 + 0.2 is to be the 0.3 that a user would type
             values = (float(f"{value:.14g}") if isinstance(value, float) else value for value in values)
         axis = Axis(itertools.islice(values, MOST_VALUES + 1))
@@ -80,13 +91,15 @@ def _names(text: str, folder: Path) -> str | Axis:
     return text if is_one else Axis(name.strip() for name in text.split(","))
 
 
-def flatten(nested: dict[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(nested: dict[str, Any]) -> dict[str, Any]:
     """`{"optimizer": {"name": "sgdm", "lr": 1}}` as `{"optimizer": "sgdm", "optimizer.lr": 1}`."""
-    flat: dict[str, Any] = {}
+    return dict(dotted_items(nested))
+
+
+def dotted_items(nested: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for key, value in nested.items():
         dotted = prefix[:-1] if prefix and key == "name" else f"{prefix}{key}"
-        flat |= flatten(value, f"{dotted}.") if isinstance(value, dict) else {dotted: value}
-    return flat
+        yield from dotted_items(value, f"{dotted}.") if isinstance(value, dict) else [(dotted, value)]
 
 
 def spell(key: str, value: Any) -> str:

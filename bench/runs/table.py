@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from bench.runs.folder import DONE, CorruptError, RunFolder
+from bench.runs.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.runs.overrides import flatten
 from bench.runs.scan import scan
 
@@ -42,6 +42,7 @@ def to_table(results: Path, summaries: Iterable[dict[str, Any]], corrupt: list[P
 def join(seeds: pd.DataFrame, groups: Groups) -> pd.DataFrame:
     settings = pd.DataFrame(list(groups.values()), columns=None if groups else OF_A_GROUP)
     table = seeds.merge(settings.drop(columns="command"), on="group", suffixes=("", ".setting"))
+    table["trial"] = table["seed"].isin(TRIAL_SEEDS)
     first = ["id", "group", "status", "task", "optimizer", "seed"]
     table = table[first + [name for name in table if name not in first]]
     return table.sort_values(["task", "optimizer", "group", "seed"], ignore_index=True).infer_objects()
@@ -53,16 +54,17 @@ def _split(
     rows, batches = [], []
     groups: Groups = {}
     for summary in summaries:
+        folder = RunFolder.of(results, summary["id"])
         try:
             _check(summary)
             settings = groups.get(summary["group"]) or _settings(summary)
             if summary["seeds"] == 1:
                 rows.append(_row(summary) | numbers(summary["metrics"]))
             else:
-                batches.append(_batch_rows(RunFolder(results / "runs" / summary["id"]), summary))
+                batches.append(_batch_rows(folder, summary))
             groups[summary["group"]] = settings
         except (CorruptError, KeyError, TypeError, AttributeError, ZeroDivisionError):
-            corrupt.append(results / "runs" / summary["id"])
+            corrupt.append(folder.path)
     singles = [pd.DataFrame(rows, columns=None if rows else OF_A_SEED)] if rows or not batches else []
     seeds = pd.concat([*singles, *batches], ignore_index=True)
     done_first = seeds.sort_values("status", key=lambda status: ~status.isin(DONE), kind="stable")
@@ -80,8 +82,12 @@ def _settings(summary: dict[str, Any]) -> dict[str, Any]:
     settings = flatten(summary["config"])
     steps, epochs = settings.pop("steps"), settings["epochs"]
     settings.pop("seed", None)
-    settings["budget"] = f"{steps} steps" if steps else f"{epochs} epochs"
+    settings["budget"] = budget(steps, epochs)
     return settings | {key: summary[key] for key in OF_A_GROUP}
+
+
+def budget(steps: int | None, epochs: int | None) -> str:
+    return f"{steps} steps" if steps else f"{epochs} epochs"
 
 
 def _row(summary: dict[str, Any]) -> dict[str, Any]:

@@ -7,11 +7,11 @@ from typing import Any
 from bench.errors import InputError
 from bench.metrics import METRICS
 from bench.runs.files import write_json
-from bench.runs.folder import DONE, FORMAT
+from bench.runs.folder import DONE, FORMAT, TRIAL_SEEDS
 from bench.runs.identity import Configuration, digest
 from bench.sweeps.grid import blocks, check_size
 from bench.sweeps.launcher import Launcher
-from bench.sweeps.options import TRIAL_SEEDS, TuneOptions
+from bench.sweeps.options import TuneOptions
 from bench.sweeps.outcome import Outcome
 from bench.sweeps.plan import Plan, make_plan
 from bench.sweeps.space import Range, search_space, trial_points
@@ -58,12 +58,13 @@ class Tuning:
     def _choose(self, search: Search, scores: dict[str, float], seeds: list[int]) -> Choice:
         first, budget = search.trials[0], len(search.trials)
         names = {kind: first.config[kind]["name"] for kind in ("task", "optimizer")}
-        title, metric = " ".join(names.values()), METRICS[first.objective]
+        title, metric = " ".join([*names.values(), *self._own_settings(search)]), METRICS[first.objective]
         if missing := sum(trial.group not in scores for trial in search.trials):
             return Choice(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
         winner = min(search.trials, key=lambda trial: scores[trial.group])
         if scores[winner.group] == float("inf"):
-            return Choice(f"{title}: all {budget} trials diverged. Lower the range, with search.lr.log=.")
+            on = " on half of their seeds or more" * (len(seeds) > 1)
+            return Choice(f"{title}: all {budget} trials diverged{on}. Lower the range, with search.lr.log=.")
         best = {name: winner.config["optimizer"][name] for name in search.space}
         edge = [
             name
@@ -88,6 +89,12 @@ class Tuning:
         )
         warning = f"\n  At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
         return Choice(sentence + warning * bool(edge), winner, record)
+
+    def _own_settings(self, search: Search) -> list[str]:
+        """What tells it from the other searches of its task and optimizer, such as `clip=null`."""
+        first = search.trials[0]
+        siblings = [other.trials[0] for other in self.searches if other.trials[0].sources == first.sources]
+        return [word for word in first.command if any(word not in other.command for other in siblings)]
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Tuning":
         searches = [replace(search, trials=list(map(change, search.trials))) for search in self.searches]
@@ -131,13 +138,13 @@ def plan_tuning(settings: dict[str, Any], options: TuneOptions, launcher: Launch
 
 
 def _scores(trials: Outcome) -> dict[str, float]:
-    """The median objective of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
-    from bench.stats import quantile
+    """Of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
+    from bench.stats import trial_score
 
     scores = {}
     for group, seeds in trials.table.groupby("group"):
         if seeds["status"].isin(DONE).all():
             metric = METRICS[trials.plan.configurations[group].objective]
             values = seeds.reindex(columns=[metric.name])[metric.name].astype(float)
-            scores[group] = quantile(metric.sign * values.where(seeds["status"] == "finished"), 0.5).value
+            scores[group] = trial_score(metric.sign * values.where(seeds["status"] == "finished"))
     return scores

@@ -12,7 +12,6 @@ from bench.errors import InputError, WorkError
 from bench.runs.folder import CorruptError, RunFolder
 from bench.runs.scan import Scan, scan
 from bench.runs.settings import WandbSettings
-from bench.sweeps.options import TRIAL_SEEDS
 from bench.tracking.client import Client, TrackingError, borrowed
 from bench.tracking.entries import Entry, quantile_entries, report_entry, run_entry
 
@@ -56,20 +55,15 @@ def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
 
 
 def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
-    from bench.runs.quantiles import quantile_rows
-    from bench.runs.table import to_table
-
     for summary in found.summaries:
         if summary["status"] not in ("running", "pending"):  # a running one may be writing to W&B itself
-            folder = RunFolder(results / "runs" / summary["id"])
+            folder = RunFolder.of(results, summary["id"])
             try:
                 yield run_entry(folder)
             except (CorruptError, OSError):
                 found.corrupt.append(folder.path)
     if found.summaries:
-        table = to_table(results, found.summaries, found.corrupt)
-        fresh = table[~table["seed"].isin(TRIAL_SEEDS)]  # the seeds that chose a winner would flatter it
-        yield from quantile_entries(quantile_rows(fresh), results)
+        yield from quantile_entries(results, found)
     yield report_entry(results)
 
 

@@ -3,7 +3,7 @@
 import shlex
 from math import nan
 
-from bench.sweeps.options import TRIAL_SEEDS
+from bench.runs.folder import TRIAL_SEEDS
 from tests.reports.conftest import rows, tables, written
 
 
@@ -114,3 +114,30 @@ def test_an_untuned_row_says_that_its_winner_is_still_to_come(results):
     (table,) = tables(results)
     assert table["rows"][0]["median"] == 300
     assert any("not yet its tuned setting, lr=2" in note for note in table["notes"])
+
+
+def test_a_setting_that_diverged_on_half_of_its_seeds_does_not_take_the_row(results):
+    results.add("sgdm", [100, 100, nan, nan], "optimizer.lr=9")
+    results.add("sgdm", [200] * 4, "optimizer.lr=1")
+    row = rows(results)["sgdm"]
+    assert (row["median"], row["diverged"]) == (200, 0)
+
+
+def test_a_setting_is_shown_with_all_of_its_digits(results):
+    results.add("amsgrad", [200], "optimizer.beta2=0.99996")
+    assert "beta2=0.99996 " in rows(results)["amsgrad"]["setting"]
+
+
+def test_an_unclipped_twin_that_takes_a_tuned_row_is_named(results):
+    tune(results, "sgdm", {1: 120, 2: 100}, [200] * 3)
+    results.add("sgdm", [190] * 3, "optimizer.lr=2", "clip=null", curves=True)
+    (table,) = tables(results)
+    assert any("not its tuned setting, but one with clip=null" in note for note in table["notes"])
+    (table,) = tables(results, by="clip")
+    assert [(row["label"], row["median"]) for row in table["rows"]] == [
+        ("sgdm clip=null", 190),
+        ("sgdm clip=0.25", 200),
+    ]
+    notes = " ".join(table["notes"])
+    assert ("not clipped alike" in notes, "not its tuned setting" in notes) == (True, False)
+    assert "| sgdm clip=null |" in written(results, "leaderboard.md")

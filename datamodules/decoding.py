@@ -21,10 +21,10 @@ def decode(path: str) -> np.ndarray:
 
 def _as_rgb(image: Image.Image) -> Image.Image:
     # Pillow's own conversion clips wide pixels at 255, and shows whatever colour transparency hid.
+    if image.mode.startswith("I;16") or (image.mode, image.format) == ("I", "PPM"):  # 16-bit PGM opens as I
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.mode in ("I", "F"):
         raise ValueError("its 32-bit pixels have no fixed range")
-    if image.mode.startswith("I;16"):
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

@@ -4,6 +4,7 @@ import torch
 from PIL import Image
 from torchvision.transforms.v2 import functional as reference
 
+from datamodules.classfolders import EXTENSIONS
 from datamodules.decoding import decode
 from datamodules.images import ImageData
 from datamodules.sources import DataError
@@ -82,6 +83,7 @@ def test_augmentation_is_every_one_of_torchvisions_crops_and_flips_and_nothing_e
         (Image.new("L", (32, 32), 70), {}, (70, 70, 70)),
         (Image.new("1", (32, 32), 1), {}, (255, 255, 255)),
         (Image.new("I;16", (32, 32), 70 * 257), {}, (70, 70, 70)),
+        (Image.new("I", (32, 32), 70 * 257), {"format": "PPM"}, (70, 70, 70)),
         (Image.new("RGBA", (32, 32), (9, 8, 7, 255)), {}, (9, 8, 7)),
         (Image.new("RGBA", (32, 32), (9, 8, 7, 0)), {}, (255, 255, 255)),
         (Image.new("LA", (32, 32), (0, 51)), {}, (204, 204, 204)),
@@ -93,6 +95,13 @@ def test_augmentation_is_every_one_of_torchvisions_crops_and_flips_and_nothing_e
 def test_any_kind_of_image_becomes_the_rgb_that_a_viewer_shows(tmp_path, image, options, colour):
     image.save(tmp_path / "a.png", **options)
     np.testing.assert_array_equal(decode(str(tmp_path / "a.png")), np.full((32, 32, 3), colour))
+
+
+@pytest.mark.parametrize("extension", EXTENSIONS)
+def test_every_extension_that_is_taken_can_be_decoded(tmp_path, extension):
+    path = tmp_path / f"A{extension.upper()}"
+    Image.new("RGB", (32, 32), (200, 100, 50)).save(path)
+    np.testing.assert_allclose(decode(str(path)), np.full((32, 32, 3), (200, 100, 50)), atol=3)
 
 
 def test_a_photo_is_turned_upright(tmp_path):

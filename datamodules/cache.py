@@ -1,6 +1,5 @@
 """Arrays that are built once, however many processes ask for them at the same moment."""
 
-import os
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -8,20 +7,15 @@ from pathlib import Path
 import numpy as np
 from filelock import FileLock
 
+from datamodules import files
 from datamodules.errors import DataError
 
 Arrays = dict[str, np.ndarray]
 
 
-def folder() -> Path:
-    if chosen := os.environ.get("ADABENCH_CACHE"):
-        return Path(chosen).expanduser()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "adabench"
-
-
 def fetch(key: str, build: Callable[[], Arrays]) -> Arrays:
     """The arrays stored under `key`, built first if they are missing or damaged."""
-    path = folder() / f"{key}.npz"
+    path = files.cache_folder() / f"{key}.npz"
     if arrays := _read(path):
         return arrays
     try:

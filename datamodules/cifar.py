@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from datamodules import files
+from datamodules import files, fingerprints
 from datamodules.errors import DataError
 
 DOWNLOAD_TIMEOUT_SECONDS = 20
@@ -72,7 +72,18 @@ def locate(release: Release, folder: Path) -> Path | None:
     return None
 
 
-def verify(release: Release, copy: Path) -> None:
+def fingerprint(release: Release, copy: Path) -> str:
+    """The release's own, once `copy` has proved to be the release."""
+
+    def checksums() -> list[str]:
+        _verify(release, copy)
+        return [release.md5]
+
+    present = filter(Path.is_file, [copy, *(copy / name for name in release.members)])
+    return fingerprints.remembered(release.md5, present, checksums)
+
+
+def _verify(release: Release, copy: Path) -> None:
     if copy.is_file():
         _check(release, copy, files.md5(copy), release.md5)
         return
@@ -102,7 +113,7 @@ def download(release: Release, folder: Path) -> Path:
 
 def read(release: Release, copy: Path) -> dict[str, dict[str, Any]]:
     """The contents of the release's files by name. Only bytes with the published checksum are unpickled."""
-    verify(release, copy)
+    _verify(release, copy)
     contents = {}
     for name, pickled in _members(release, copy):
         checksum = hashlib.md5(pickled, usedforsecurity=False).hexdigest()

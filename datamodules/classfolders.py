@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from datamodules import files
+from datamodules import files, fingerprints
 from datamodules.errors import DataError
 
 EXTENSIONS = (
@@ -35,8 +35,10 @@ class Entry(NamedTuple):
     path: str
 
 
-def listing(folder: Path) -> dict[str, list[Entry]]:
-    """The images of each split in order of class and content, so that file names do not matter."""
+Listing = dict[str, dict[int, list[str]]]  # the paths of each split, by label
+
+
+def listing(folder: Path) -> Listing:
     splits = {split: _classes(folder, split) for split in ("train", "test")}
     labels = {name: label for label, name in enumerate(sorted(splits["train"]))}
     if len(labels) < 2:
@@ -44,21 +46,35 @@ def listing(folder: Path) -> dict[str, list[Entry]]:
     for name, path in splits["test"].items():
         if name not in labels:
             raise DataError(f"{path} is a class that train/ lacks; rename it or remove it")
-    entries = {
-        split: sorted(entry for name, path in classes.items() for entry in _entries(path, labels[name]))
+    found = {
+        split: {labels[name]: _class_images(path) for name, path in classes.items()}
         for split, classes in splits.items()
     }
-    if len(entries["train"]) < HELD_OUT_ONE_IN:
+    if (count := sum(map(len, found["train"].values()))) < HELD_OUT_ONE_IN:
         raise DataError(
-            f"{folder} has {len(entries['train'])} training images; give it at least {HELD_OUT_ONE_IN}, "
+            f"{folder} has {count} training images; give it at least {HELD_OUT_ONE_IN}, "
             f"since one in {HELD_OUT_ONE_IN} is held out for validation"
         )
-    return entries
+    return found
 
 
-def checksums(folder: Path) -> Iterator[str]:
-    for split, entries in listing(folder).items():
-        yield from (f"{split}/{entry.label}/{entry.md5}" for entry in entries)
+def entries(found: Listing) -> dict[str, list[Entry]]:
+    """The images of each split in order of class and content, so that file names do not matter."""
+    return {
+        split: sorted(_entry(label, path) for label, paths in classes.items() for path in paths)
+        for split, classes in found.items()
+    }
+
+
+def fingerprint(folder: Path) -> str:
+    found = listing(folder)
+
+    def checksums() -> Iterator[str]:
+        for split, images in entries(found).items():
+            yield from (f"{split}/{image.label}/{image.md5}" for image in images)
+
+    every = (path for classes in found.values() for paths in classes.values() for path in paths)
+    return fingerprints.remembered("images", every, checksums)
 
 
 def _classes(folder: Path, split: str) -> dict[str, Path]:
@@ -78,14 +94,17 @@ def _classes(folder: Path, split: str) -> dict[str, Path]:
     return classes
 
 
-def _entries(folder: Path, label: int) -> list[Entry]:
-    entries = [Entry(label, files.md5(path), path) for path in _images(str(folder))]
-    if not entries:
+def _class_images(folder: Path) -> list[str]:
+    paths = sorted(_images(str(folder)))
+    if not paths:
         raise DataError(f"{folder} has no images ({' '.join(EXTENSIONS)}); add some or remove the folder")
-    for entry in entries:
-        if entry.md5 == _EMPTY:
-            raise DataError(f"{entry.path} is empty; replace it or remove it")
-    return entries
+    return paths
+
+
+def _entry(label: int, path: str) -> Entry:
+    if (md5 := files.md5(path)) == _EMPTY:
+        raise DataError(f"{path} is empty; replace it or remove it")
+    return Entry(label, md5, path)
 
 
 def _images(folder: str) -> Iterator[str]:

@@ -1,13 +1,12 @@
 """The words of a text corpus: Penn Treebank, or a folder with a file for each split."""
 
-import functools
 import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from datamodules import files
+from datamodules import files, fingerprints
 from datamodules.errors import DataError
 
 # Mikolov's split, as torchtext published it.
@@ -25,10 +24,10 @@ def sentences(folder: Path | None, split: str) -> Iterator[list[str]]:
     return _split(_ptb_lines(split) if folder is None else _lines(_path(folder, split)))
 
 
-def checksums(folder: Path) -> list[str]:
-    """A checksum of each split's words, which for Penn Treebank is the published one."""
+def fingerprint(folder: Path) -> str:
+    """From a checksum of each split's words, which for Penn Treebank is the published one."""
     paths = [_path(folder, split) for split in PTB_MD5]
-    return [_file_checksum(path, files.md5(path)) for path in paths]
+    return fingerprints.remembered("words", paths, lambda: map(_file_checksum, paths))
 
 
 def _path(folder: Path, split: str) -> Path:
@@ -63,8 +62,7 @@ def _split(lines: Iterable[str]) -> Iterator[list[str]]:
     return filter(None, map(str.split, lines))
 
 
-@functools.cache
-def _file_checksum(path: Path, version: str) -> str:
+def _file_checksum(path: Path) -> str:
     if not any(_split(_lines(path))):
         raise DataError(f"{path} has no words; give it text, one sentence a line")
     return _checksum(_split(_lines(path)))

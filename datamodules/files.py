@@ -1,11 +1,17 @@
-"""Finding and checksumming the files of a data folder."""
+"""Finding and checksumming files."""
 
-import functools
 import hashlib
+import os
 from collections.abc import Collection
 from pathlib import Path
 
 from datamodules.errors import DataError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("ADABENCH_CACHE"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "adabench"
 
 
 def find(folder: Path, names: Collection[str]) -> Path | None:
@@ -17,15 +23,8 @@ def find(folder: Path, names: Collection[str]) -> Path | None:
 
 
 def md5(path: Path | str) -> str:
-    """A file's checksum. The file is read again only if it has changed."""
-    status = Path(path).stat()
-    return _md5(str(path), (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
-
-
-@functools.cache
-def _md5(path: str, version: tuple[int, ...]) -> str:
     digest = hashlib.md5(usedforsecurity=False)
-    with Path(path).open("rb", buffering=0) as file:
+    with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as a small file)
         while chunk := file.read(1 << 16):
             digest.update(chunk)
     return digest.hexdigest()

@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from datamodules import cache, cifar, classfolders
+from datamodules import cache, cifar, classfolders, files
 from datamodules.decoding import SIDE, decode
 from datamodules.errors import reading
 from datamodules.sources import Source
@@ -38,7 +38,7 @@ def _build(source: Source) -> cache.Arrays:
 def _read_cifar(source: Source) -> list[Labelled]:
     release = cifar.RELEASES[source.dataset]
     copy = cifar.locate(release, source.folder) if source.folder else None
-    contents = cifar.read(release, copy or cifar.download(release, cache.folder()))
+    contents = cifar.read(release, copy or cifar.download(release, files.cache_folder()))
     splits = []
     for names in (release.train, release.test):
         planes = np.concatenate([contents[name]["data"] for name in names]).reshape(-1, 3, SIDE, SIDE)
@@ -50,7 +50,7 @@ def _read_cifar(source: Source) -> list[Labelled]:
 def _read_class_folders(source: Source) -> list[Labelled]:
     assert source.folder is not None
     splits = []
-    for entries in classfolders.listing(source.folder).values():
+    for entries in classfolders.entries(classfolders.listing(source.folder)).values():
         images = np.empty((len(entries), SIDE, SIDE, 3), dtype=np.uint8)
         for row, entry in enumerate(entries):
             images[row] = decode(entry.path)

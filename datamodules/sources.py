@@ -1,14 +1,12 @@
 """Which data a run uses, decided without torch."""
 
-import hashlib
 import os
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from datamodules import cifar, classfolders, corpus, files
+from datamodules import cifar, classfolders, corpus, files, fingerprints
 from datamodules.errors import DataError, reading
 
 __all__ = ["DataError", "Dataset", "Source", "identify"]
@@ -35,15 +33,16 @@ def identify(dataset: Dataset, folder: Path | None = None) -> Source:
     if dataset == "any" and folder:
         with reading():
             folder = _existing(folder)
-            return Source(folder.name, _fingerprint(_all_files(folder)), False, dataset, folder)
+            return Source(folder.name, _all_files(folder), False, dataset, folder)
     if dataset != "ptb" and dataset not in cifar.RELEASES:
         raise DataError(f"there is no data set {dataset!r}; choose ptb, {' or '.join(cifar.RELEASES)}")
-    published = _fingerprint(corpus.PTB_MD5.values() if dataset == "ptb" else [cifar.RELEASES[dataset].md5])
+    checksums = corpus.PTB_MD5.values() if dataset == "ptb" else [cifar.RELEASES[dataset].md5]
+    published = fingerprints.combine(checksums)
     if folder is None:
         return Source(dataset, published, True, dataset, None)
     with reading():
         folder = _existing(folder)
-        fingerprint = _fingerprint(corpus.checksums(folder) if dataset == "ptb" else _images(dataset, folder))
+        fingerprint = corpus.fingerprint(folder) if dataset == "ptb" else _images(dataset, folder)
     canonical = fingerprint == published
     return Source(dataset if canonical else _label(folder), fingerprint, canonical, dataset, folder)
 
@@ -56,27 +55,26 @@ def _existing(folder: Path) -> Path:
     return folder
 
 
-def _all_files(folder: Path) -> list[str]:
+def _all_files(folder: Path) -> str:
     """Hidden files, which desktops and editors leave behind, are not data."""
     names = [Path(top, name) for top, _, found in os.walk(folder, followlinks=True) for name in found]
     relative = sorted(path.relative_to(folder) for path in names)
     shown = [path for path in relative if not any(part.startswith(".") for part in path.parts)]
-    return [f"{path.as_posix()!a}/{files.md5(folder / path)}" for path in shown]
+    return fingerprints.remembered(
+        f"files below {folder!a}",
+        (folder / path for path in shown),
+        lambda: (f"{path.as_posix()!a}/{files.md5(folder / path)}" for path in shown),
+    )
 
 
-def _images(dataset: str, folder: Path) -> Iterable[str]:
+def _images(dataset: str, folder: Path) -> str:
     release = cifar.RELEASES[dataset]
     if copy := cifar.locate(release, folder):
-        cifar.verify(release, copy)
-        return [release.md5]
+        return cifar.fingerprint(release, copy)
     for other, release in cifar.RELEASES.items():
         if cifar.locate(release, folder):
             raise DataError(f"{folder} holds {other}, not {dataset}; use task={other} or another folder")
-    return classfolders.checksums(folder)
-
-
-def _fingerprint(checksums: Iterable[str]) -> str:
-    return hashlib.sha256("\n".join(checksums).encode()).hexdigest()[:32]
+    return classfolders.fingerprint(folder)
 
 
 def _label(folder: Path) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from datamodules import cache, pixels
+from datamodules import cache, files, pixels
 from datamodules.sources import DataError, identify
 from tests.datamodules.samples import write_images
 
@@ -79,6 +79,6 @@ def test_where_the_cache_is(monkeypatch):
         ("XDG_CACHE_HOME", "/XDG_CACHE_HOME/adabench"),
     ]:
         monkeypatch.setenv(variable, f"/{variable}")
-        assert cache.folder() == Path(expected)
+        assert files.cache_folder() == Path(expected)
         monkeypatch.delenv(variable)
-    assert cache.folder() == Path("/home/.cache/adabench")
+    assert files.cache_folder() == Path("/home/.cache/adabench")

@@ -89,8 +89,10 @@ def _execute(name: str, path: Path) -> ModuleType:
     sys.path.insert(0, folder)
     try:
         loader.exec_module(module)
-    except BaseException:
+    except BaseException as error:
         del sys.modules[name]
+        if isinstance(error, ImportError):
+            _refuse_if_hidden(path.parent, (error.name or "").partition(".")[0])
         raise
     finally:
         # Last, the folder still serves imports inside functions, and hides no installed package.
@@ -98,3 +100,11 @@ def _execute(name: str, path: Path) -> ModuleType:
         if folder not in sys.path:
             sys.path.append(folder)
     return module
+
+
+def _refuse_if_hidden(folder: Path, name: str) -> None:
+    """A project's own `datamodules/` or `optimizers.py` cannot be imported once ours is."""
+    loaded = getattr(sys.modules.get(name), "__file__", None)
+    for own in (folder / name, folder / f"{name}.py"):
+        if loaded and own.exists() and not Path(loaded).resolve().is_relative_to(own.resolve()):
+            raise OptimizerError(f"{own} cannot be imported, since '{name}' is {loaded} here; rename yours")

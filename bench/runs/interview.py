@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import datamodules  # noqa: F401 (as in a run, before a plug-in's folder can offer one of that name)
 import optimizers
 from bench.errors import InputError
 from bench.metrics import METRICS

@@ -12,6 +12,11 @@ MOST_BYTES = 1_000_000
 
 
 class _Loader(yaml.BaseLoader):
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        # Text copied from a web page has no-break spaces, and files joined with `cat` have byte-order marks.
+        self.buffer: str = self.buffer.replace("\xa0", " ").replace("\ufeff", "")
+
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
         for key, _ in node.value:

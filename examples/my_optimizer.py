@@ -1,7 +1,7 @@
 """One new optimizer, sign descent with momentum, written in both of the ways that adabench takes.
 
-python bench.py check optimizer=examples/my_optimizer.py:Signum
-python bench.py optimizer=examples/my_optimizer.py:Signum optimizer.lr=0.003
+adabench check optimizer=examples/my_optimizer.py:Signum
+adabench optimizer=examples/my_optimizer.py:Signum optimizer.lr=0.003
 """
 
 from collections.abc import Callable

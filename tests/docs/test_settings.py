@@ -1,0 +1,41 @@
+import importlib
+import re
+
+import pytest
+
+from bench.cli import COMMANDS
+from bench.runs.catalog import builtin, names
+from bench.runs.resolve import KINDS
+from bench.runs.settings import Placement, Recipe, Settings, describe
+from slurm.cluster import Cluster
+from tests.docs.pages import ROOT
+
+PAGE = (ROOT / "docs/settings.md").read_text(encoding="utf-8")
+SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
+
+
+def of_commands(*commands):
+    modules = [importlib.import_module(f"bench.cli.{command}") for command in commands]
+    return {key for module in modules for key in describe(getattr(module, "Options", Settings))}
+
+
+def of_builtins(kind):
+    return {key for name in names(kind) for key in builtin(kind, name).facts["settings"]}
+
+
+SETTINGS = {
+    "A run": {*KINDS, *describe(Recipe), *describe(Placement)},
+    "Tasks": of_builtins("task"),
+    "Optimizers": of_builtins("optimizer"),
+    "Schedules": of_builtins("schedule") | set(names("schedule")),
+    "`sweep` and `tune`": of_commands("sweep", "tune"),
+    "A cluster file": set(describe(Cluster)),
+    "`report`": of_commands("report"),
+    "The other commands": of_commands(*COMMANDS.keys() - {"sweep", "tune", "report"}),
+}
+
+
+@pytest.mark.parametrize("heading", SETTINGS)
+def test_the_reference_has_every_setting_and_no_other(heading):
+    first_column = " ".join(re.findall(r"^\|([^|]*)", SECTIONS[heading], re.MULTILINE))
+    assert set(re.findall("`(.+?)`", first_column)) == SETTINGS[heading]

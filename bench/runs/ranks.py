@@ -1,6 +1,7 @@
 """What the ranks of one run say to each other. With one rank, each call is free."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, TypeVar
@@ -48,9 +49,22 @@ def connected(world: World, accelerator: str, meeting: str | None) -> Iterator[R
         torch.cuda.set_device(world.local_rank % torch.cuda.device_count())
     if world.size > 1:
         backend = "cpu:gloo,cuda:nccl" if accelerator == "cuda" else "gloo"
-        dist.init_process_group(backend, meeting, PATIENCE, world_size=world.size, rank=world.rank)
+        with _output_to_stderr():
+            dist.init_process_group(backend, meeting, PATIENCE, world_size=world.size, rank=world.rank)
     try:
         yield Ranks(**vars(world))
     finally:
         if world.size > 1:
             dist.destroy_process_group()
+
+
+@contextlib.contextmanager
+def _output_to_stderr() -> Iterator[None]:
+    """In torch 2.9, gloo announces its connections on standard output, where `--json` has its document."""
+    output = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        yield
+    finally:
+        os.dup2(output, 1)
+        os.close(output)

@@ -19,7 +19,7 @@ import treebank
 ROOT = Path(__file__).parents[1]
 STAGES = ("fingerprint", "fingerprint again", "load", "load again")
 STAGE = """
-import resource, sys, time
+import re, sys, time
 from pathlib import Path
 from datamodules import pixels, tokens
 from datamodules.sources import identify
@@ -29,7 +29,8 @@ start = time.process_time()
 source = identify(dataset, Path(folder))
 if stage.startswith("load"):
     (tokens if dataset == "ptb" else pixels).load(source)
-megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+# getrusage would give the parent's peak where that is higher.
+megabytes = int(re.search(r"VmHWM:(.*)kB", Path("/proc/self/status").read_text())[1]) / 1024
 print(f"{time.process_time() - start:8.2f} s{megabytes:7.0f} MB")
 """
 

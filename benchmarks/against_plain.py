@@ -26,10 +26,9 @@ from benchmarks.timing import ROOT, adabench, header, row, spread, timed
 SEEDS = 16
 STEPS = {
     "cpu": {"resnet": 40, "lstm": 40, "seeds": 1200},
-    "cuda": {"resnet": 1404, "lstm": 1326, "seeds": 1200},
+    "cuda": {"resnet": 2106, "lstm": 1989, "seeds": 1200},
 }
 TITLES = {"resnet": "ResNet-18", "lstm": "the full LSTM", "seeds": "seeds of `ptb_small`"}
-UNMEASURED = ["growth=false", "probes.strata=0"]
 
 
 @dataclass
@@ -104,8 +103,6 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> None:
     sides = {"plain": work.time_plain, "adabench": work.time_ours}
     if not work.on_gpu and name == "resnet" and cpu_has_bf16():
         sides["adabench, `precision=32`"] = lambda: work.time_ours("precision=32")
-    if name != "seeds" and options.unmeasured:
-        sides["adabench, no diagnostics"] = lambda: work.time_ours(*UNMEASURED)
     found: dict[str, list[Timing]] = {side: [] for side in sides}
     for _, side in itertools.product(range(options.repeats), sides):
         found[side].append(sides[side]())
@@ -133,7 +130,6 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--batch-size", type=int)
-    parser.add_argument("--unmeasured", action="store_true", help="also time the suite without diagnostics")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for the suite's runs"
     )

@@ -2,7 +2,8 @@
 
     python -m benchmarks.gpu figures.md [--images FOLDER] [--set wandb.mode=disabled]
 
-Further options go to `benchmarks.against_plain`. The file grows as the parts end.
+It takes about nine minutes on an H100, and the file grows as the parts end. `--images` is a folder for
+`data=`, where CIFAR-10 cannot be downloaded.
 """
 
 import argparse
@@ -15,19 +16,32 @@ import torch
 
 from benchmarks.timing import ROOT
 
-AGAINST_PLAIN = ["benchmarks.against_plain", "--device=cuda"]
-
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("file", type=Path)
-    options, further = parser.parse_known_args()
+    parser.add_argument("--images", type=Path)
+    parser.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every run")
+    options = parser.parse_args()
     if not torch.cuda.is_available():
         parser.error("torch finds no GPU")
+    images = [str(options.images.absolute())] if options.images else []
+    against_plain = ["benchmarks.against_plain", "--device=cuda", *(f"--set={each}" for each in options.set)]
+    diagnostics = ["evaluations=1", *options.set, "--repeats=1"]
+    # Only these files are collected, since others import what a GPU node may lack, such as wandb.
+    tests = [
+        str(path.relative_to(ROOT))
+        for path in ROOT.glob("tests/**/test_*.py")
+        if "mark.gpu" in path.read_text()
+    ]
     parts = {
-        "Tests": ["pytest", "-m", "gpu", "-n", "6", "-q", "-rs"],
-        "Against the plain scripts": [*AGAINST_PLAIN, "resnet", "lstm", "--repeats=2", *further],
-        "Many seeds": [*AGAINST_PLAIN, "seeds", "--repeats=1", *further],
+        "Tests": ["pytest", "-m", "gpu", "-n", "6", "-q", "-rfEs", *tests],
+        "ResNet-18": [*against_plain, "resnet", "--repeats=2", *(f"--images={each}" for each in images)],
+        "The LSTM": [*against_plain, "lstm", "--repeats=2"],
+        "Many seeds": [*against_plain, "seeds", "--repeats=1"],
+        "ResNet-18's diagnostics": ["benchmarks.diagnostics", "cifar10", "1404", *diagnostics]
+        + [f"data={each}" for each in images],
+        "The LSTM's diagnostics": ["benchmarks.diagnostics", "ptb", "1326", *diagnostics],
         "A rule's step": ["benchmarks.optimizer_steps", "--device=cuda", "--paper-rules"],
     }
     failures = 0

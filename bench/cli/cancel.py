@@ -8,9 +8,8 @@ Examples:
 from pydantic import Field
 
 from bench.cli import Result
-from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import build
+from bench.runs.settings import FolderOptions, build
 from slurm.submissions import cancel_sweep
 
 

@@ -10,9 +10,8 @@ from typing import Literal
 from pydantic import Field
 
 from bench.cli import Result
-from bench.runs.options import FolderOptions
 from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, build
+from bench.runs.settings import Folder, FolderOptions, build
 from bench.wording import left_out
 
 

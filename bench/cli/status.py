@@ -16,9 +16,9 @@ from rich.table import Table
 from bench.cli import Result
 from bench.errors import InputError, WorkError
 from bench.runs.folder import DONE, STATUSES, RunFolder
-from bench.runs.options import FolderOptions as Options
 from bench.runs.overrides import parse_single
 from bench.runs.scan import scan
+from bench.runs.settings import FolderOptions as Options
 from bench.runs.settings import build
 from slurm.submissions import Queued, queued
 

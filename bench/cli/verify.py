@@ -20,9 +20,8 @@ from rich.table import Table
 
 from bench.cli import Result, console
 from bench.errors import InputError
-from bench.runs.options import FolderOptions
 from bench.runs.overrides import Axis, parse
-from bench.runs.settings import build
+from bench.runs.settings import FolderOptions, build
 
 if TYPE_CHECKING:
     from bench.theory.findings import Finding

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import gc
+import os
 import platform
 from collections.abc import Iterator
 from functools import cache
@@ -24,11 +25,17 @@ def describe_environment(placement: Placement, world: World) -> dict[str, Any]:
     return {
         "versions": _versions(),
         "commit": revision.commit(),
-        "hardware": torch.cuda.get_device_name() if on_gpu else hardware.processor(),
+        "hardware": _gpu() if on_gpu else hardware.processor(),
         "accelerator": placement.accelerator,
         "threads": torch.get_num_threads(),
         "world_size": world.size,
     }
+
+
+def _gpu() -> str:
+    """Times on a shared GPU are not those on a whole one, so reports must see other hardware."""
+    sharers = os.environ.get(hardware.SHARERS)
+    return torch.cuda.get_device_name() + (f", shared by {sharers} runs" if sharers else "")
 
 
 @cache

@@ -10,6 +10,8 @@ from pathlib import Path
 from bench.errors import InputError
 from bench.runs.processes import import_for_good, python_command
 
+SHARERS = "ADABENCH_GPU_SHARERS"  # in a worker whose GPU has several: how many
+
 
 @dataclass(frozen=True)
 class Hardware:

@@ -72,10 +72,13 @@ class Checkpoints(Settings):
     keep: bool = Field(default=False, description="keep the checkpoint of a finished run")
 
 
-class Placement(Settings):
+class FolderOptions(Settings):
+    results: Folder = Field(default=Path("results"), validate_default=True, description="the results folder")
+
+
+class Placement(FolderOptions):
     """Where and how a run is carried out. None of it enters the run's id."""
 
-    results: Folder = Field(default=Path("results"), validate_default=True, description="the results folder")
     data: Folder | None = Field(default=None, description="your own folder of text or images")
     accelerator: Literal["auto", "cpu", "cuda"] = Field(default="auto", description="auto, cpu or cuda")
     devices: int = Field(default=1, ge=1, le=256, description="processes on each node, one a GPU")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from typing import TYPE_CHECKING
 import psutil
 
 from bench.errors import InputError
-from bench.runs.hardware import cores, this_machine
+from bench.runs.hardware import SHARERS, cores, this_machine
 from bench.runs.identity import Run
 from bench.runs.signals import Stop
 from bench.runs.world import launched_shape
@@ -61,7 +62,8 @@ class Local(Launcher):
             return [Slot()] * count
         visible = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(map(str, range(self.hardware.gpus))))
         sets = [",".join(visible.split(",")[index * devices :][:devices]) for index in range(room)]
-        return [Slot({"CUDA_VISIBLE_DEVICES": sets[index % room]}) for index in range(count)]
+        shared = {SHARERS: str(math.ceil(count / room))} if count > room else {}
+        return [Slot({"CUDA_VISIBLE_DEVICES": sets[index % room]} | shared) for index in range(count)]
 
 
 def single_threaded(run: Run) -> Run:

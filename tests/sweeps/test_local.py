@@ -8,7 +8,7 @@ import pandas as pd
 import psutil
 import pytest
 
-from bench.runs.hardware import Hardware
+from bench.runs.hardware import SHARERS, Hardware
 from bench.runs.identity import Run
 from bench.runs.lease import Lease
 from bench.sweeps.local import Local
@@ -139,3 +139,11 @@ def test_each_worker_has_its_own_gpus_as_far_as_memory_goes(monkeypatch, devices
     local = Local(None)
     runs = [Run(local.configure({"devices": devices, "batch_size": 12}), seed) for seed in range(9)]
     assert [slot.variables["CUDA_VISIBLE_DEVICES"] for slot in local.slots(runs)] == expected
+
+
+@pytest.mark.parametrize(("workers", "sharers"), [(2, None), (5, "3")])
+def test_workers_that_share_a_gpu_are_told_so(monkeypatch, workers, sharers):
+    monkeypatch.setattr("bench.sweeps.local.this_machine", lambda: Hardware(2, True, False))
+    local = Local(workers)
+    slots = local.slots([Run(local.configure({}), seed) for seed in range(9)])
+    assert [slot.variables.get(SHARERS) for slot in slots] == [sharers] * workers

@@ -67,6 +67,7 @@ def _source_files(defining: Path, source: str, imported: set[str]) -> list[str]:
         if isinstance(file, str)
         and file.endswith(".py")
         and Path(file).is_file()
+        and not name.startswith("_remote_module_")  # torch 2.9 generates it in a temporary folder
         and (not _is_library(Path(file)) or (name.partition(".")[0] == package and package != "torch"))
     }
     return sorted(str(file) for file in own | {defining})

@@ -39,9 +39,9 @@ def main() -> int:
         "ResNet-18": [*against_plain, "resnet", "--repeats=2", *(f"--images={each}" for each in images)],
         "The LSTM": [*against_plain, "lstm", "--repeats=2"],
         "Many seeds": [*against_plain, "seeds", "--repeats=1"],
-        "ResNet-18's diagnostics": ["benchmarks.diagnostics", "cifar10", "1404", *diagnostics]
+        "ResNet-18's diagnostics": ["benchmarks.diagnostics", "cifar10", "702", *diagnostics]
         + [f"data={each}" for each in images],
-        "The LSTM's diagnostics": ["benchmarks.diagnostics", "ptb", "1326", *diagnostics],
+        "The LSTM's diagnostics": ["benchmarks.diagnostics", "ptb", "663", *diagnostics],
         "A rule's step": ["benchmarks.optimizer_steps", "--device=cuda", "--paper-rules"],
     }
     failures = 0

@@ -94,9 +94,11 @@ def against_torch(kind: str, options: argparse.Namespace) -> None:
         for compiled in (False, True):
             model = build(kind, options)
             ours = optimizers.create(name, model, weight_decay=WEIGHT_DECAY, compiled=compiled)
-            if options.device == "cuda":  # as a run takes the step
-                ours.step = recorded_step(ours, Graphs())
+            if graphs := options.device == "cuda" and Graphs():  # as a run takes the step
+                ours.step = recorded_step(ours, graphs)
             times, first = measure(model, ours, options.rounds)
+            if graphs:
+                graphs.close()
             cells.append(spread(times, 2))
         cells += [f"{first:.1f}", cls.__name__]
         for switch in ("foreach", "fused"):

@@ -20,6 +20,7 @@ from bench.seeding import seed_globals, stream
 from bench.tasks.module import TaskModule
 from bench.tasks.recorded import RecordedModule
 from bench.tasks.task import Task, has_batch_norm
+from datamodules.sources import Source, identify
 from optimizers.loading import load_object
 
 # Weights times steps, from which a compiled rule saves more seconds than compiling it takes.
@@ -30,12 +31,10 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
     config, configuration = run.config, run.configuration
     task_class: Any = load_object(configuration.sources["task"])
     seed_globals(stream(run.seed, "initial weights"), torch.device("cpu"))
+    if configuration.family == "custom" and run.placement.data:  # before the task can write to the folder
+        _check_unchanged(run, identify("any", run.placement.data))
     task, data = task_class.create(config, run.placement.data, run.seed)
-    source = getattr(data, "source", None)
-    if source and source.fingerprint != config["fingerprint"]:
-        raise InputError(
-            f"{run.placement.data} has changed since this run was planned. Run the command again."
-        )
+    _check_unchanged(run, getattr(data, "source", None))
     if has_batch_norm(task) and not config["device_batch"] and ranks.size * config["accumulate"] > 1:
         raise InputError(
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
@@ -69,6 +68,13 @@ def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
         return conductor.outcome
 
     return train
+
+
+def _check_unchanged(run: Run, source: Source | None) -> None:
+    if source and source.fingerprint != run.config["fingerprint"]:
+        raise InputError(
+            f"{run.placement.data} has changed since this run was planned. Run the command again."
+        )
 
 
 def _records(run: Run, ranks: Ranks) -> bool:

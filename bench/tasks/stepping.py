@@ -43,6 +43,8 @@ def gradients_of(optimizer: Optimizer) -> list[Tensor]:
 
 def needs_only_gradients(optimizer: Optimizer) -> bool:
     """Whether it is known to do nothing with a closure but call it first, and to work in place."""
+    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+        return False
     is_torchs = type(optimizer).__module__.startswith("torch.optim.")
     return isinstance(optimizer, RuleOptimizer) or (
         is_torchs and not isinstance(optimizer, torch.optim.LBFGS)

@@ -18,7 +18,7 @@ from bench.measures import growth
 from bench.measures.norms import clip_factor
 from optimizers.compiled import VARIANTS, can_compile
 
-ENTRIES_PER_THREAD = 2**16
+ENTRIES_PER_THREAD = 2**18  # fewer would fit the cache better, but each call costs more than that saves
 ENTRIES_ON_GPU = 2**24
 DRAWS_AT_ONCE = 32
 MOST_SEEDS = 2**17

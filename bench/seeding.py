@@ -1,18 +1,11 @@
-"""Random streams keyed by what they are for, so that there is no random state to save or to disturb."""
+"""The global random generators."""
 
 import contextlib
 import random
-import zlib
 from collections.abc import Iterator
 
 import numpy as np
 import torch
-
-
-def stream(seed: int, purpose: str, *position: int) -> np.random.Generator:
-    """Unlike `seed + epoch`, no two keys share a stream."""
-    key = (zlib.crc32(purpose.encode()), *position)
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=key))
 
 
 def seed_globals(rng: np.random.Generator, device: torch.device) -> None:

@@ -8,6 +8,7 @@ import torch
 
 from datamodules.errors import DataError
 from datamodules.stepped import Batch, Split, SteppedData
+from datamodules.streams import stream
 
 EVALUATION_BATCH = 256
 
@@ -46,9 +47,13 @@ class ShuffledData(SteppedData[Batch]):
     def batch(self, index: int, rows: slice) -> Batch:
         epoch, step = divmod(index, self.steps_per_epoch)
         if self._order is None or self._order[:2] != (self.seed, epoch):
-            self._order = self.seed, epoch, self.generator("order", epoch).permutation(self._sizes["train"])
+            self._order = (
+                self.seed,
+                epoch,
+                stream(self.seed, "order", epoch).permutation(self._sizes["train"]),
+            )
         indices = self._order[2][step * self.batch_size : (step + 1) * self.batch_size]
-        return self._training_examples(indices, self.generator("augmentation", index), rows)
+        return self._training_examples(indices, stream(self.seed, "augmentation", index), rows)
 
     def draw(self, rng: np.random.Generator, rows: slice) -> Batch:
         indices = rng.choice(self._sizes["train"], self.batch_size, replace=False)

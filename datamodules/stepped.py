@@ -1,6 +1,5 @@
 """The base of every data module: a batch is a pure function of the seed and its index."""
 
-import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from typing import Generic, Literal, Self, TypeVar
@@ -61,11 +60,6 @@ class SteppedData(LightningDataModule, ABC, Generic[Batch]):
     @abstractmethod
     def evaluation(self, split: Split, rank: int = 0, ranks: int = 1) -> Iterator[Batch]:
         """This rank's share of a split, perhaps nothing. Over the ranks, each example comes exactly once."""
-
-    def generator(self, purpose: str, number: int) -> np.random.Generator:
-        """The seed's independent stream for this purpose and this epoch or step."""
-        key = (zlib.crc32(purpose.encode()), number)
-        return np.random.default_rng(np.random.SeedSequence(self.seed, spawn_key=key))
 
     def train_dataloader(self) -> Iterable[Batch]:
         return TrainingLoader(self)

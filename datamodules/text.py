@@ -12,6 +12,7 @@ from datamodules import tokens
 from datamodules.errors import DataError
 from datamodules.sources import identify
 from datamodules.stepped import Split, SteppedData
+from datamodules.streams import stream
 
 PADDING = -100  # the target that torch's cross-entropy ignores
 LEAST_CONTEXT = 35
@@ -59,7 +60,7 @@ class TextData(SteppedData[TextBatch]):
 
     def batch(self, index: int, rows: slice) -> TextBatch:
         epoch, step = divmod(index, self.steps_per_epoch)
-        offset = int(self.generator("offset", epoch).integers(self._size))
+        offset = int(stream(self.seed, "offset", epoch).integers(self._size))
         window = self._window(offset + step * self.length, self.length + 1, rows)
         return TextBatch(*_shifted(window), fresh=step == 0)
 

@@ -10,6 +10,7 @@ from bench.tasks.lstm import LSTM
 from tests.running import PLUGINS, custom, run, stored, weights
 from tests.runs.test_resume import DROPOUT, one_step_at_a_time
 from tests.tasks.test_models import NO_DROPOUT
+from tests.tasks.test_recorded import OPTIMIZERS
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("quick_plugins")]
 GPU = "accelerator=cuda"
@@ -43,17 +44,9 @@ def test_the_measurements_are_the_cpus(tmp_path, family, request):
 
 @FAMILIES
 @pytest.mark.parametrize(
-    "more",
-    [
-        ["precision=32", "optimizer=sgdm", "optimizer.lr=0.125", "schedule=step", "schedule.gamma=0.5"],
-        ["precision=bf16", "optimizer=adagrad_norm", "optimizer.lr=1", "schedule=constant", "clip=0.125"],
-        ["precision=bf16", "optimizer=amsgrad", "optimizer.lr=0.0078125", "schedule=constant"],
-        ["precision=bf16", "optimizer=adamw"],
-        ["precision=bf16", f"optimizer={PLUGINS}:LooksAhead"],
-    ],
+    "more", [["precision=32", *OPTIMIZERS[0]], *(["precision=bf16", *each] for each in OPTIMIZERS[1:5])]
 )
 def test_graphs_change_no_bit(tmp_path, family, more, request, monkeypatch):
-    """A rule's graph rounds lr·d before it subtracts it, which changes nothing if lr is a power of two."""
     arguments = [*request.getfixturevalue(family), GPU, *more, *(DROPOUT if family == "tiny_text" else [])]
     replay, replays = torch.cuda.CUDAGraph.replay, []
     monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))

@@ -12,7 +12,7 @@ from bench.callbacks import probing, weights
 from bench.callbacks.observer import StepObserver
 from bench.measures import strata as stratification
 from bench.measures.norms import squared_norm
-from bench.seeding import stream
+from datamodules.streams import stream
 
 SCORING_DRAWS_PER_STRATUM = 0.5
 

@@ -10,9 +10,9 @@ from bench.callbacks import weights
 from bench.callbacks.gradient_norm import GradientNorm
 from bench.measures.iterates import random_iterate
 from bench.metrics import METRICS
-from bench.seeding import stream
 from bench.tasks.evaluation import refresh_batch_norm
 from bench.tasks.module import TaskModule
+from datamodules.streams import stream
 
 
 class OutputIterate(Callback):

@@ -14,7 +14,8 @@ from torch import Tensor, nn
 from torch.utils import data
 
 from bench.measures.norms import squared_norm, unbiased_squared_norm
-from bench.seeding import forked_globals, seed_globals, stream
+from bench.seeding import forked_globals, seed_globals
+from datamodules.streams import stream
 
 # Draws a minibatch with the generator, which is the same on all ranks, and yields this rank's loss on it,
 # in parts that add up. Gradients are averaged over the ranks.

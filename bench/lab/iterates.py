@@ -8,7 +8,7 @@ from torch import Tensor
 
 from bench.lab.experiment import Experiment
 from bench.measures.iterates import random_iterate
-from bench.seeding import stream
+from datamodules.streams import stream
 
 
 class OutputIterate:

@@ -13,7 +13,8 @@ from bench.lab.experiment import Experiment
 from bench.measures.norms import clip_factor
 from bench.runs.optimizer_state import OptimizerState
 from bench.schedules import Scheduled
-from bench.seeding import seed_globals, stream
+from bench.seeding import seed_globals
+from datamodules.streams import stream
 from optimizers.closures import step_with_closure
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule

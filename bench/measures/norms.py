@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from optimizers.eager import flatten
+
 BLOCK = 1024
 
 
@@ -35,10 +37,9 @@ def largest_entries(tensors: Sequence[Tensor]) -> Tensor:
 
 
 def in_memory_order(tensor: Tensor) -> Tensor:
-    """The entries as a vector, without the copy that `flatten` makes of a channels_last tensor."""
-    if not tensor.is_contiguous():
-        tensor = tensor.permute(sorted(range(tensor.dim()), key=tensor.stride, reverse=True))
-    return tensor.reshape(-1)
+    """The entries as a vector, without the copy that `reshape` makes of a channels_last tensor."""
+    views = None if tensor.is_contiguous() else flatten(tensor)
+    return views[0] if views else tensor.reshape(-1)
 
 
 def clip_factor(squared: Tensor, limit: float | Tensor) -> Tensor:

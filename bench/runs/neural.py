@@ -16,11 +16,12 @@ from bench.runs.conductor import Conductor
 from bench.runs.identity import Run
 from bench.runs.ranks import Ranks
 from bench.runs.session import Outcome, Session
-from bench.seeding import seed_globals, stream
+from bench.seeding import seed_globals
 from bench.tasks.module import TaskModule
 from bench.tasks.recorded import RecordedModule
 from bench.tasks.task import Task, has_batch_norm
 from datamodules.sources import Source, identify
+from datamodules.streams import stream
 from optimizers.loading import load_object
 
 # Weights times steps, from which a compiled rule saves more seconds than compiling it takes.

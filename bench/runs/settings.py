@@ -64,7 +64,9 @@ class WandbSettings(Settings):
         default="auto", description="auto (online only if logged in), online, offline or disabled"
     )
     project: str = Field(default="adabench", pattern=r"^[^/\\#?%:]{1,128}$", description="W&B project")
-    entity: str | None = Field(default=None, description="W&B user or team")
+    entity: Annotated[str | None, BeforeValidator(lambda name: None if name == "null" else name)] = Field(
+        default=None, description="W&B user or team"
+    )
 
 
 class Checkpoints(Settings):

@@ -7,10 +7,11 @@ from collections.abc import Iterator
 import torch
 
 from bench.callbacks import weights
-from bench.seeding import seed_globals, stream
+from bench.seeding import seed_globals
 from bench.tasks.module import TaskModule
 from bench.tasks.task import Carry, has_batch_norm
 from datamodules.stepped import Split
+from datamodules.streams import stream
 from optimizers.modes import evaluating, has_modes
 
 REFRESH_BATCHES = 50

@@ -19,10 +19,11 @@ from bench.measures.norms import clip_factor, squared_norm
 from bench.runs.optimizer_state import OptimizerState
 from bench.runs.ranks import Ranks
 from bench.schedules import Scheduled, lr_factor
-from bench.seeding import seed_globals, stream
+from bench.seeding import seed_globals
 from bench.tasks.stepping import gradient_first, gradients_of
 from bench.tasks.task import Carry, Loss, Task
 from datamodules.stepped import SteppedData
+from datamodules.streams import stream
 from optimizers.modes import set_mode
 
 

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset
 
 from bench.errors import InputError
-from bench.seeding import forked_globals, seed_globals, stream
+from bench.seeding import forked_globals, seed_globals
 from datamodules.datasets import DatasetData
 from datamodules.stepped import SteppedData
+from datamodules.streams import stream
 
 Carry = tuple[Tensor, ...]  # state that one batch hands to the next, with a row for each row of the batch
 

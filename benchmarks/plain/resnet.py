@@ -73,4 +73,4 @@ model.to(device, memory_format=layout)
 optimizer = torch.optim.SGD(model.parameters(), 0.1, momentum=0.9, weight_decay=5e-4, fused=True)
 loop = Loop(options, model, optimizer, torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, options.steps))
 loop.run(losses(), validate=lambda: -accuracy(valid), test=lambda: accuracy(test))
-del train, valid, test  # at exit, torch would wait five seconds for each persistent worker
+train = valid = test = None  # at exit, torch would wait five seconds for each persistent worker

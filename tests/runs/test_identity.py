@@ -1,6 +1,7 @@
 """What a run's id depends on, and what it does not."""
 
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +9,7 @@ import bench
 from bench.errors import InputError
 from bench.runs.execute import execute
 from bench.runs.hardware import Hardware, cpu_has_bf16
+from bench.runs.neural import _compiles
 from bench.runs.overrides import parse_single
 from bench.runs.resolve import resolve
 from tests.running import custom, only_folder, run
@@ -116,3 +118,30 @@ def test_the_data_of_a_users_task_is_known_by_its_content(tmp_path, quick_plugin
     (tmp_path / "b" / ".DS_Store").write_text("")
     a, b, c = (planned(*custom("Linear"), f"data={tmp_path / name}").id for name in "abc")
     assert a == b != c
+
+
+def test_a_plug_in_task_refuses_data_that_changed_after_planning(tmp_path, quick_plugins):
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "table.csv").write_text("1")
+    first = planned(*custom("Linear", f"data={tmp_path / 'data'}", f"results={tmp_path / 'results'}"))
+    (tmp_path / "data" / "table.csv").write_text("2")
+    with pytest.raises(InputError, match="has changed since this run was planned"):
+        execute(first)
+
+
+def test_a_null_entity_is_the_default_one():
+    assert planned("wandb.entity=null").placement.wandb.entity is None
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ([], False),
+        (["compile=true"], True),
+        (["steps=30000"], True),
+        (["steps=30000", "compile=false"], False),
+    ],
+)
+def test_only_a_long_run_compiles_unasked(arguments, expected):
+    run = planned(*arguments)
+    assert _compiles(run, SimpleNamespace(dimension=750_000, total=run.config["steps"])) is expected

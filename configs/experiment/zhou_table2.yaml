@@ -4,8 +4,9 @@
 #   adabench sweep experiment=zhou_table2 launcher=slurm_gpu
 #
 # The paper gives no model size, budget, clipping or hyperparameters. All of those are ours: the recipe of
-# task=ptb, and each optimizer's defaults for text, which have not been tuned at this size. To tune them
-# first, write `tune` for `sweep`.
+# task=ptb, a warm-up, and each optimizer's defaults, which have had no more than a trial of 300 steps at this
+# size. To tune them first, write `tune` for `sweep`.
 task: ptb
 optimizer: [sgdm, adagrad, rmsprop, amsgrad]
+schedule.warmup: 100  # with no bias correction, the first steps would saturate the LSTM
 seeds: 5

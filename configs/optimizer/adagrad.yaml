@@ -15,3 +15,5 @@ tasks:
     search: {lr: {log: [0.001, 0.3]}}
   synthetic:
     settings: {lr: 0.1}
+  ptb:
+    settings: {lr: 0.03, eps: 1.0e-12}

@@ -16,5 +16,7 @@ tasks:
     search: {lr: {log: [3.0e-5, 0.03]}}
   synthetic:
     settings: {lr: 0.01}
+  ptb:
+    settings: {lr: 0.001}
   ptb_small:
     settings: {lr: 0.01, beta1: 0.5, beta2: 0.99, eps: 1.0e-8}

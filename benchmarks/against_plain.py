@@ -34,7 +34,8 @@ TITLES = {"resnet": "ResNet-18", "lstm": "the full LSTM", "seeds": "seeds of `pt
 @dataclass
 class Timing:
     seconds: float  # of the whole command
-    step: float  # seconds, after the first evaluation, with the run's share of diagnostics
+    training: float  # seconds a step, after the first evaluation
+    step: float  # the same with the run's share of diagnostics
     megabytes: float  # of the largest process, or of its tensors on a GPU
     score: float
 
@@ -66,18 +67,16 @@ class Work:
         self.ours += ["optimizer=sgdm", f"accelerator={options.device}", *options.set]
         self.ours += [f"{key}={value}" for key, value in shared.items()]
         self.plain += [f"--{key.replace('_', '-')}={value}" for key, value in shared.items()]
-        self.plain += ["--device=cuda", "--mixed"] * self.on_gpu
+        self.plain += ["--device=cuda", "--mixed"] * self.on_gpu + ["--channels-last"] * options.channels_last
 
     def time_ours(self, *more: str) -> Timing:
         results = f"results={tempfile.mkdtemp(dir=self.scratch)}"
         command = ["sweep", f"seeds={self.seeds}", f"workers={cores()}"] if self.seeds > 1 else []
         seconds, megabytes, output = timed(adabench(*command, *self.ours, results, *more))
         runs = output.get("runs", [output])
-        steps = [
-            steady_step(run) * (1 + run["timing"]["diagnostics"] / run["timing"]["training"]) for run in runs
-        ]
+        share = statistics.median(run["timing"]["diagnostics"] / run["timing"]["training"] for run in runs)
         scores = [run["metrics"].get("test_perplexity") or run["metrics"]["test_accuracy"] for run in runs]
-        return self._timing(seconds, steps, megabytes, runs, scores)
+        return self._timing(seconds, share, megabytes, runs, scores)
 
     def time_plain(self) -> Timing:
         """With several seeds, a process for each, and as many at once as there are cores."""
@@ -91,11 +90,12 @@ class Work:
             )
         seconds, runs = time.perf_counter() - start, [output for *_, output in ends]
         megabytes, scores = max(end[1] for end in ends), [run["score"] for run in runs]
-        return self._timing(seconds, list(map(steady_step, runs)), megabytes, runs, scores)
+        return self._timing(seconds, 0, megabytes, runs, scores)
 
-    def _timing(self, seconds: float, steps: list, megabytes: float, runs: list, scores: list) -> Timing:
+    def _timing(self, seconds: float, share: float, megabytes: float, runs: list, scores: list) -> Timing:
         megabytes = max(run["peak_memory"] for run in runs) / 2**20 if self.on_gpu else megabytes
-        return Timing(seconds, statistics.median(steps), megabytes, statistics.median(scores))
+        training = statistics.median(map(steady_step, runs))
+        return Timing(seconds, training, training * (1 + share), megabytes, statistics.median(scores))
 
 
 def compare(name: str, options: argparse.Namespace, scratch: Path) -> None:
@@ -107,15 +107,35 @@ def compare(name: str, options: argparse.Namespace, scratch: Path) -> None:
     for _, side in itertools.product(range(options.repeats), sides):
         found[side].append(sides[side]())
     title = f"{f'{work.seeds} ' * (work.seeds > 1)}{TITLES[name]}, {work.steps:,} steps"
-    header(title, "whole command, s", "speed-up", "a step, ms", "speed-up", "peak MB", "test score")
+    header(
+        title,
+        "whole command, s",
+        "speed-up",
+        "a step, ms",
+        "speed-up",
+        "of training alone",
+        "peak MB",
+        "test score",
+    )
     for side, timings in found.items():
-        pairs = list(zip(found["plain"], timings, strict=True))
+        ratios = {
+            name: spread(
+                [
+                    getattr(plain, name) / getattr(own, name)
+                    for plain, own in zip(found["plain"], timings, strict=True)
+                ],
+                2,
+            )
+            * (side != "plain")
+            for name in ("seconds", "step", "training")
+        }
         row(
             side,
             spread([each.seconds for each in timings]),
-            "" if side == "plain" else spread([plain.seconds / own.seconds for plain, own in pairs], 2),
+            ratios["seconds"],
             spread([1000 * each.step for each in timings]),
-            "" if side == "plain" else spread([plain.step / own.step for plain, own in pairs], 2),
+            ratios["step"],
+            ratios["training"],
             f"{max(each.megabytes for each in timings):,.0f}",
             f"{timings[0].score:.4g}",
         )
@@ -130,6 +150,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int)
     parser.add_argument("--seeds", type=int, default=SEEDS)
     parser.add_argument("--batch-size", type=int)
+    parser.add_argument("--channels-last", action="store_true", help="for the plain ResNet on a CPU")
     parser.add_argument(
         "--set", action="append", default=[], metavar="KEY=VALUE", help="for the suite's runs"
     )

@@ -31,6 +31,7 @@ def main() -> None:
     shared = [f"task={options.task}", "optimizer=sgdm", *options.overrides]
     sides = {"none": ["growth=false", "probes.strata=0"], "the defaults": []}
     if full := RECIPE_STEPS.get(options.task):
+        shared.append("evaluations=1")  # the recipe's many would dwarf a few steps
         strata = max(1, round(default_strata(full, draws=2) * options.steps / full))
         sides[f"the recipe's share of probes, `probes.strata={strata}`"] = [f"probes.strata={strata}"]
     seconds(*shared, "steps=4")  # libraries load their kernels in a process's first run

@@ -27,7 +27,7 @@ def main() -> int:
         parser.error("torch finds no GPU")
     images = [str(options.images.absolute())] if options.images else []
     against_plain = ["benchmarks.against_plain", "--device=cuda", *(f"--set={each}" for each in options.set)]
-    diagnostics = ["evaluations=1", *options.set, "--repeats=1"]
+    diagnostics = [*options.set, "--repeats=1"]
     # Only these files are collected, since others import what a GPU node may lack, such as wandb.
     tests = [
         str(path.relative_to(ROOT))

@@ -12,7 +12,7 @@ from optimizers.eager import Part, RuleOptimizer, flatten
 from optimizers.rule import Rule, State, advance, gradient
 
 # Up to this many coordinates, calling a compiled kernel costs more than the eager step.
-SMALL = 4096
+UNCOMPILED = 4096
 # All rules share one compiled function, and torch stops compiling a function at its ninth variant.
 VARIANTS = 256
 
@@ -21,20 +21,25 @@ class CompiledRuleOptimizer(RuleOptimizer):
     """Compiles the step of one flat tensor of any length, so the cost does not grow with the model."""
 
     def _squares(self, rule: Rule, parts: list[Part]) -> list[Tensor]:
-        if not rule.weight_decay:  # then there are no passes to fuse
-            return super()._squares(rule, parts)
-        traced, (small, large) = _with_tensors(rule), _by_size(parts)
-        fused = [_kernel(_squared_gradient)(traced, *_traceable(rule, part)[:2]) for part in large]
-        return super()._squares(rule, small) + fused
+        traced, squares = _with_tensors(rule), []
+        for part in parts:
+            # Without weight decay there are no passes to fuse.
+            if rule.weight_decay and part.x.numel() > UNCOMPILED:
+                squares.append(_kernel(_squared_gradient)(traced, *_traceable(rule, part)[:2]))
+            else:
+                squares += super()._squares(rule, [part])
+        return squares
 
     def _advance(self, rule: Rule, parts: list[Part], shared: State) -> None:
-        traced, (small, large) = _with_tensors(rule), _by_size(parts)
-        super()._advance(rule, small, shared)
-        for part in large:
-            x, g, *state = _traceable(rule, part)
-            _kernel(advance)(
-                traced, x, g, dict(zip(part.state, state, strict=True), t=_scalar(part.t), **shared)
-            )
+        traced = _with_tensors(rule)
+        for part in parts:
+            if part.x.numel() > UNCOMPILED:
+                x, g, *state = _traceable(rule, part)
+                _kernel(advance)(
+                    traced, x, g, dict(zip(part.state, state, strict=True), t=_scalar(part.t), **shared)
+                )
+            else:
+                super()._advance(rule, [part], shared)
 
 
 @functools.cache
@@ -42,7 +47,7 @@ def can_compile(device_type: str) -> bool:
     """Whether a small kernel builds. That takes a compiler and Python's headers, and on a GPU Triton."""
     try:
         torch.compile(lambda x: x + 1)(torch.zeros(2, device=device_type))
-    except torch._dynamo.exc.BackendCompilerFailed:
+    except RuntimeError:
         return False
     return True
 
@@ -52,17 +57,21 @@ def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     configured = torch._dynamo.config.patch(
         recompile_limit=VARIANTS, specialize_float=True, specialize_int=True
     )
-    return configured(torch.compile(function, dynamic=True, fullgraph=True))
+    chosen = configured(torch.compile(function, dynamic=True, fullgraph=True))
+
+    def kernel(*arguments: Any) -> Any:
+        nonlocal chosen
+        try:
+            return chosen(*arguments)
+        except torch._dynamo.exc.BackendCompilerFailed:  # `can_compile` found its kernel in a shared cache
+            chosen = function
+            return function(*arguments)
+
+    return kernel
 
 
 def _squared_gradient(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
     return gradient(rule, x, g).to(torch.promote_types(g.dtype, torch.float32)).square().sum()
-
-
-def _by_size(parts: list[Part]) -> tuple[list[Part], list[Part]]:
-    return [part for part in parts if part.x.numel() <= SMALL], [
-        part for part in parts if part.x.numel() > SMALL
-    ]
 
 
 def _traceable(rule: Rule, part: Part) -> list[Tensor]:

@@ -11,7 +11,7 @@ from torch.optim.optimizer import ParamsT
 
 from optimizers.bundles import Bundle, is_small
 from optimizers.errors import OptimizerError
-from optimizers.rule import Rule, State, advance, checked_state, gradient
+from optimizers.rule import Rule, State, advance, checked_state, gradient, is_builtin
 
 # On a CPU an elementwise rule runs over pieces of this many coordinates. Its several passes and its
 # temporaries then stay in the cache, and main memory is read once, as in a fused kernel.
@@ -53,11 +53,11 @@ class RuleOptimizer(torch.optim.Optimizer):
             loss = closure() if closure else None
         with torch.no_grad():
             used: Bundles = {}
-            rules = map(self._rule_of, self.param_groups)
-            work = [
-                (rule, list(self._parts(rule, group, used)))
-                for rule, group in zip(rules, self.param_groups, strict=True)
-            ]
+            may_bundle = self._may_bundle()
+            work = []
+            for group in self.param_groups:
+                rule = self._rule_of(group)
+                work.append((rule, list(self._parts(rule, group, used, may_bundle))))
             shared = self._observe(work)
             for rule, parts in work:
                 self._advance(rule, parts, shared)
@@ -103,7 +103,12 @@ class RuleOptimizer(torch.optim.Optimizer):
             self.rule.observe(torch.stack(squares).to(like).sum(), **shared)
         return shared
 
-    def _parts(self, rule: Rule, group: dict[str, Any], used: Bundles) -> Iterator[Part]:
+    def _may_bundle(self) -> bool:
+        """Of two parameters in one memory, a bundle would keep the step of only one."""
+        places = [x.data_ptr() for group in self.param_groups for x in group["params"]]
+        return self.rule.elementwise and is_builtin(self.rule) and len(set(places)) == len(places)
+
+    def _parts(self, rule: Rule, group: dict[str, Any], used: Bundles, may_bundle: bool) -> Iterator[Part]:
         """Begins the step of a group's parameters. Its bundles are added to `used`."""
         alike: dict[tuple[Any, ...], Pairs] = {}
         for x, g in _with_gradients(group):
@@ -112,7 +117,7 @@ class RuleOptimizer(torch.optim.Optimizer):
                 state.update(checked_state(rule, rule.init(x.detach())), t=0)
             state["t"] += 1
             tensors = {key: value for key, value in state.items() if key != "t"}
-            if rule.elementwise and is_small(x) and all(each.shape == x.shape for each in tensors.values()):
+            if may_bundle and is_small(x):
                 alike.setdefault((x.device, x.dtype, state["t"], *tensors), []).append((x, g))
             else:
                 yield Part(x, g, tensors, state["t"])

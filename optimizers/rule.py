@@ -54,6 +54,11 @@ class Rule:
         return {}
 
 
+def is_builtin(rule: Rule) -> bool:
+    """Of these rules it is known that they read no shape, and no tensor's value on the host."""
+    return type(rule).__module__.startswith("optimizers.")
+
+
 def zeros(x: Tensor, *names: str) -> State:
     return {name: torch.zeros_like(x) for name in names}
 

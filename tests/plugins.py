@@ -284,3 +284,18 @@ class Factorizes(Plain):
         for x, _ in self.pairs():
             torch.linalg.svd(x.grad.reshape(len(x), -1))
         Plain.step(self)
+
+
+def listed_twice(params, lr=0.1):
+    """As when groups are made module by module, and a weight is tied."""
+    optimizer = Plain(params, lr)
+    optimizer.param_groups[0]["params"] *= 2
+    return optimizer
+
+
+def wrapped_step(params, lr=0.1):
+    """torch's own class, with a step that needs its closure."""
+    optimizer = torch.optim.SGD(params, lr=lr)
+    step = optimizer.step
+    optimizer.step = lambda closure: step(lambda: closure())
+    return optimizer

@@ -85,11 +85,14 @@ def _records(run: Run, ranks: Ranks) -> bool:
 
 
 def _compiles(run: Run, module: TaskModule) -> bool:
-    """Unless asked, a plug-in's rule is not compiled: it may do what torch cannot trace."""
+    """Unless asked, a plug-in's rule is not compiled: it may do what torch cannot trace.
+
+    Nor is any rule on several ranks, whose weights would part if only some of them had a compiler.
+    """
     if run.placement.compile is not None:
         return run.placement.compile
     is_long = module.dimension * module.total >= COMPILING_PAYS[run.placement.accelerator]
-    return is_long and not run.configuration.files
+    return is_long and module.ranks.size == 1 and not run.configuration.files
 
 
 def _trainer(run: Run, ranks: Ranks, conductor: Conductor) -> Trainer:

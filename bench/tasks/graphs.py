@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from optimizers.eager import RuleOptimizer
+from optimizers.rule import Rule, is_builtin
 
 
 class Graphs:
@@ -49,8 +50,12 @@ class Graphs:
             graph.reset()
 
 
+def can_record(rule: Rule) -> bool:
+    return is_builtin(rule) and "t" not in rule.inputs
+
+
 def recorded_step(optimizer: RuleOptimizer, graphs: Graphs) -> Callable[[], None]:
-    """The step of a rule that does not read t, for gradients that stay in place. Only `lr` may change."""
+    """The optimizer's step, for gradients that stay in place. Only `lr` may change."""
     device = optimizer.param_groups[0]["params"][0].device
     lrs = torch.zeros(len(optimizer.param_groups), device=device).unbind()
     states: list[dict[str, Any]] = []

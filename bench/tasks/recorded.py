@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from bench.callbacks import probing
-from bench.tasks.graphs import Graphs, recorded_step
+from bench.tasks.graphs import Graphs, can_record, recorded_step
 from bench.tasks.module import TaskModule
 from bench.tasks.replay import Replayer, is_replayable
 from bench.tasks.stepping import needs_only_gradients
@@ -26,16 +26,15 @@ class RecordedModule(TaskModule):
 
     _replayer: Replayer | None = None
     _graphs: Graphs | None = None
+    _is_in_place = False
 
     def prepare_optimizer(self, optimizer: Optimizer) -> None:
-        self._is_in_place = is_replayable(self.task) and needs_only_gradients(optimizer)
         if is_replayable(self.task):
-            self._graphs = Graphs()
-            self._replayer = Replayer(self.task, self._graphs, self.shared)
-        if self._graphs and self._is_in_place and isinstance(optimizer, RuleOptimizer):
-            rule = type(optimizer.rule)
-            if rule.__module__.startswith("optimizers.") and "t" not in rule.inputs:
-                optimizer.step = recorded_step(optimizer, self._graphs)  # type: ignore[method-assign, assignment]
+            self._graphs = graphs = Graphs()
+            self._replayer = Replayer(self.task, graphs, self.shared)
+            self._is_in_place = needs_only_gradients(optimizer)
+            if self._is_in_place and isinstance(optimizer, RuleOptimizer) and can_record(optimizer.rule):
+                optimizer.step = recorded_step(optimizer, graphs)  # type: ignore[method-assign, assignment]
         self.clip = self.repeated(self.clip)  # type: ignore[method-assign]
         super().prepare_optimizer(optimizer)
 

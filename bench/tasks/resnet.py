@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
-from bench.tasks.winograd import Convolution
+from bench.tasks.winograd import Conv2d
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
-    convolution = Convolution(inputs, outputs, size, stride)
+    convolution = Conv2d(inputs, outputs, size, stride)
     return nn.Sequential(OrderedDict(conv=convolution, norm=nn.BatchNorm2d(outputs)))
 
 

@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 
 from bench.measures.norms import squared_norm
 from optimizers.closures import step_with_closure
+from optimizers.compiled import CompiledRuleOptimizer
 from optimizers.eager import RuleOptimizer
 
 
@@ -38,17 +39,22 @@ def gradient_first(optimizer: Optimizer, after_step: Callable[[], None]) -> None
 
 
 def gradients_of(optimizer: Optimizer) -> list[Tensor]:
-    return [x.grad for group in optimizer.param_groups for x in group["params"] if x.grad is not None]
+    """Each once, though the groups may list a tied weight twice."""
+    weights = {id(x): x for group in optimizer.param_groups for x in group["params"]}
+    return [x.grad for x in weights.values() if x.grad is not None]
 
 
 def needs_only_gradients(optimizer: Optimizer) -> bool:
     """Whether it is known to do nothing with a closure but call it first, and to work in place."""
-    if optimizer._optimizer_step_pre_hooks or optimizer._optimizer_step_post_hooks:
+    if (
+        "step" in vars(optimizer)
+        or optimizer._optimizer_step_pre_hooks
+        or optimizer._optimizer_step_post_hooks
+    ):
         return False
-    is_torchs = type(optimizer).__module__.startswith("torch.optim.")
-    return isinstance(optimizer, RuleOptimizer) or (
-        is_torchs and not isinstance(optimizer, torch.optim.LBFGS)
-    )
+    kind = type(optimizer)
+    is_torchs = kind.__module__.startswith("torch.optim.") and kind is not torch.optim.LBFGS
+    return is_torchs or kind in (RuleOptimizer, CompiledRuleOptimizer)
 
 
 def _replaying(

@@ -18,8 +18,8 @@ CHUNK = 2**18  # entries of the input at once, so that their transforms stay in 
 FEWEST_TILES, FEWEST_CHANNELS = 32, 48  # with fewer, the transforms cost more than they save
 
 
-class Convolution(nn.Conv2d):
-    """Without bias, and padded to keep the size."""
+class Conv2d(nn.Conv2d):
+    """Without bias, and padded to keep the size. Optimizers such as K-FAC find it by its name."""
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
         super().__init__(inputs, outputs, size, stride, padding=size // 2, bias=False)

@@ -17,6 +17,7 @@ def arguments(description: str) -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--mixed", action="store_true", help="bf16 autocast")
+    parser.add_argument("--channels-last", action="store_true", help="on a CPU too")
     parser.add_argument("--small", action="store_true", help="the recipe of ptb_small")
     options = parser.parse_args()
     torch.manual_seed(options.seed)

@@ -18,7 +18,7 @@ from torchvision import models, transforms
 
 options = arguments(__doc__)
 device, on_gpu = options.device, options.device == "cuda"
-layout = torch.channels_last if on_gpu else torch.contiguous_format
+layout = torch.channels_last if on_gpu or options.channels_last else torch.contiguous_format
 arrays = dict(np.load(options.data))
 
 

@@ -7,7 +7,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import optimizers
-from optimizers.compiled import SMALL, can_compile
+from optimizers.compiled import UNCOMPILED, _kernel, can_compile
 from tests.optimizers.driving import ROOT, RULES, feed, normal
 
 needs_compiler = pytest.mark.usefixtures("compiler")
@@ -20,8 +20,8 @@ def compiler():
 
 
 def scheduled_run(name, *, compiled, device="cpu", resume_at=None, **hyper):
-    filters = normal(SMALL, 3, 2, 2).to(memory_format=torch.channels_last)
-    params = [x.to(device, torch.float32) for x in (filters, normal(SMALL + 3), normal(5))]
+    filters = normal(UNCOMPILED, 3, 2, 2).to(memory_format=torch.channels_last)
+    params = [x.to(device, torch.float32) for x in (filters, normal(UNCOMPILED + 3), normal(5))]
     optimizer = optimizers.create(name, params, compiled=compiled, weight_decay=0.1, **hyper)
     for step, g in enumerate(normal(10, 1, sum(x.numel() for x in params), seed=1)):
         if step == resume_at:
@@ -53,6 +53,19 @@ def test_the_generated_kernel_matches_eager_and_resumes_bitwise():
     with torch.compiler.set_stance("fail_on_recompile"):
         assert torch.equal(compiled, scheduled_run("amsgrad", compiled=True, resume_at=4))
         assert not torch.equal(compiled, scheduled_run("amsgrad", compiled=True, beta1=0.5))
+
+
+@needs_compiler
+def test_a_kernel_that_cannot_be_built_leaves_the_step_eager():
+    def broken(*_):
+        raise OSError("Python.h: No such file or directory")
+
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=broken):
+        compiled = scheduled_run("rmsprop", compiled=True)
+    _kernel.cache_clear()
+    torch.compiler.reset()
+    torch.testing.assert_close(compiled, scheduled_run("rmsprop", compiled=False))
 
 
 def test_without_a_compiler_the_step_is_eager():

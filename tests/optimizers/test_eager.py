@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import optimizers
-from optimizers.eager import PIECE
+from optimizers.eager import PIECE, RuleOptimizer
 from tests.optimizers.driving import PAPER_RULES, RULES, feed, normal
 
 
@@ -119,3 +119,22 @@ def test_small_tensors_stepped_as_one_match_each_alone(name, monkeypatch):
     together = final_weights()
     monkeypatch.setattr("optimizers.eager.is_small", lambda x: False)
     torch.testing.assert_close(together, final_weights())
+
+
+def test_parameters_in_one_memory_both_take_their_step():
+    x = torch.zeros(2, 2)
+    transposed = x.T
+    x.grad, transposed.grad = torch.ones(2, 2), torch.full((2, 2), 10.0)
+    optimizers.create("sgdm", [x, transposed], lr=1).step()
+    assert (x == -11).all()
+
+
+def test_a_plug_in_rule_sees_small_tensors_in_their_own_shapes():
+    class MatricesOnly(optimizers.Rule):
+        elementwise = True
+
+        def direction(self, g):
+            return g * (g.dim() == 2)
+
+    optimizer = RuleOptimizer([torch.zeros(1, 1), torch.zeros(1)], MatricesOnly(lr=1.0))
+    assert feed(optimizer, torch.ones(1, 2)).tolist() == [-1, 0]

@@ -12,6 +12,7 @@ from bench.runs.hardware import Hardware, cpu_has_bf16
 from bench.runs.neural import _compiles
 from bench.runs.overrides import parse_single
 from bench.runs.resolve import resolve
+from bench.runs.world import World
 from tests.running import custom, only_folder, run
 
 CPU, BF16_CPU, GPUS = Hardware(0, False, False), Hardware(0, False, True), Hardware(4, True, False)
@@ -144,4 +145,7 @@ def test_a_null_entity_is_the_default_one():
 )
 def test_only_a_long_run_compiles_unasked(arguments, expected):
     run = planned(*arguments)
-    assert _compiles(run, SimpleNamespace(dimension=750_000, total=run.config["steps"])) is expected
+    assert (
+        _compiles(run, SimpleNamespace(dimension=750_000, ranks=World(), total=run.config["steps"]))
+        is expected
+    )

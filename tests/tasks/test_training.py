@@ -171,3 +171,10 @@ def test_a_tasks_loss_is_one_number(tmp_path):
 def test_no_iterate_is_best_by_an_accuracy_that_is_not_a_number(tmp_path):
     summary = run(tmp_path, *custom("NoAccuracy", "iterate=best"))
     assert (summary["status"], summary["cause"]) == ("diverged", "the validation accuracy was nan at step 4")
+
+
+@pytest.mark.parametrize("optimizer", ["listed_twice", "wrapped_step"])
+def test_odd_optimizers_get_one_clipped_gradient(tmp_path, optimizer):
+    """The gradient is (3, 4) at every step."""
+    metrics = run(tmp_path, *custom("Linear", f"optimizer={PLUGINS}:{optimizer}", "clip=1"))["metrics"]
+    assert (metrics["avg_sq_minibatch_grad_norm"], metrics["g_inf"]) == pytest.approx((25, 0.8))

@@ -12,7 +12,7 @@ def test_the_output_and_both_gradients_are_torchs(seed, dtype, error, monkeypatc
     monkeypatch.setattr(winograd, "CHUNK", 1)  # several chunks, the last of them short
     images, inputs, outputs = (int(torch.randint(low, 70, ())) for low in (33, 48, 1))
     layout = torch.channels_last if seed % 2 else torch.contiguous_format
-    layer = winograd.Convolution(inputs, outputs, 3, 1).to(dtype=dtype, memory_format=layout)
+    layer = winograd.Conv2d(inputs, outputs, 3, 1).to(dtype=dtype, memory_format=layout)
     x = torch.randn(images, inputs, *(4 * torch.randint(1, 4, (2,))), dtype=dtype)
     x = x.contiguous(memory_format=layout).requires_grad_()
     ours, exact = layer(x), conv2d(x.double(), layer.weight.double(), padding=1)
@@ -25,5 +25,5 @@ def test_the_output_and_both_gradients_are_torchs(seed, dtype, error, monkeypatc
 
 @pytest.mark.parametrize(("side", "size", "stride"), [(6, 3, 1), (8, 3, 2), (8, 1, 1)])
 def test_other_shapes_take_torchs_convolution(side, size, stride):
-    layer, x = winograd.Convolution(48, 4, size, stride), torch.randn(32, 48, side, side)
+    layer, x = winograd.Conv2d(48, 4, size, stride), torch.randn(32, 48, side, side)
     assert torch.equal(layer(x), conv2d(x, layer.weight, stride=stride, padding=size // 2))

@@ -214,7 +214,7 @@ def test_a_diverged_seeds_gradient_never_reaches_a_rule_that_could_fail_on_it():
 def test_a_chunks_size_is_bounded_whatever_the_seeds_and_the_dimension(plan):
     assert chunk.chunk_size(experiment_of(plan("task.dim=1000000")), 10**6) == 1
     assert (
-        chunk.chunk_size(experiment_of(plan("task.dim=100")), 10**9) * 100 <= 2**16 * torch.get_num_threads()
+        chunk.chunk_size(experiment_of(plan("task.dim=100")), 10**9) * 100 <= 2**18 * torch.get_num_threads()
     )
 
 

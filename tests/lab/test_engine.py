@@ -117,6 +117,7 @@ def test_compiling_changes_a_batch_only_by_rounding_and_is_timed_apart(plan, tmp
         plan(*arguments, f"compile={flag}", f"results={tmp_path / flag}", seeds=7)
         for flag in ("false", "true")
     )
+    assert chunk.can_compile("cpu")  # which builds a kernel of its own
     torch._dynamo.utils.counters.clear()
     assert execute(eager)["timing"]["compilation"] == 0 < execute(compiled)["timing"]["compilation"]
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1

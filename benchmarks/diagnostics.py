@@ -1,6 +1,6 @@
 """What the measurements cost: a run's own clock with and without them, as Markdown.
 
-    python -m benchmarks.diagnostics TASK STEPS [--repeats 3] [KEY=VALUE ...]
+    python -m benchmarks.diagnostics TASK STEPS [KEY=VALUE ...] [--repeats 3]
 
 A short run makes more probes for its length than the task's full recipe, so it is also timed with the
 recipe's share of them.
@@ -27,7 +27,7 @@ def main() -> None:
     parser.add_argument("steps", type=int)
     parser.add_argument("overrides", nargs="*", metavar="KEY=VALUE")
     parser.add_argument("--repeats", type=int, default=3)
-    options = parser.parse_intermixed_args()
+    options = parser.parse_args()
     shared = [f"task={options.task}", "optimizer=sgdm", *options.overrides]
     sides = {"none": ["growth=false", "probes.strata=0"], "the defaults": []}
     if full := RECIPE_STEPS.get(options.task):

@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu figures.md [--images FOLDER] [--set wandb.mode=disabled]
 
-It takes about nine minutes on an H100, and the file grows as the parts end. `--images` is a folder for
+Its parts add up to about eight minutes on an H100, and the file grows as the parts end. `--images` is a folder for
 `data=`, where CIFAR-10 cannot be downloaded.
 """
 
@@ -27,7 +27,7 @@ def main() -> int:
         parser.error("torch finds no GPU")
     images = [str(options.images.absolute())] if options.images else []
     against_plain = ["benchmarks.against_plain", "--device=cuda", *(f"--set={each}" for each in options.set)]
-    diagnostics = [*options.set, "--repeats=1"]
+    diagnostics = ["benchmarks.diagnostics", "--repeats=1"]
     # Only these files are collected, since others import what a GPU node may lack, such as wandb.
     tests = [
         str(path.relative_to(ROOT))
@@ -39,9 +39,14 @@ def main() -> int:
         "ResNet-18": [*against_plain, "resnet", "--repeats=2", *(f"--images={each}" for each in images)],
         "The LSTM": [*against_plain, "lstm", "--repeats=2"],
         "Many seeds": [*against_plain, "seeds", "--repeats=1"],
-        "ResNet-18's diagnostics": ["benchmarks.diagnostics", "cifar10", "702", *diagnostics]
-        + [f"data={each}" for each in images],
-        "The LSTM's diagnostics": ["benchmarks.diagnostics", "ptb", "663", *diagnostics],
+        "ResNet-18's diagnostics": [
+            *diagnostics,
+            "cifar10",
+            "702",
+            *options.set,
+            *(f"data={each}" for each in images),
+        ],
+        "The LSTM's diagnostics": [*diagnostics, "ptb", "663", *options.set],
         "A rule's step": ["benchmarks.optimizer_steps", "--device=cuda", "--paper-rules"],
     }
     failures = 0

@@ -94,7 +94,7 @@ def against_sgdm(groups: dict[str, pd.DataFrame]) -> None:
 
 
 def norms(groups: dict[str, pd.DataFrame]) -> None:
-    header("mean ± standard error", "true ‖∇f‖²", "minibatch ‖g‖²", "ratio", "probes' share of the variance")
+    header("mean ± standard error", "true ‖∇f‖²", "minibatch ‖g‖²", "ratio", "probes' ‖g‖²", "their share")
     for name, seeds in groups.items():
         true, minibatch = (seeds[key] for key in NORMS)
         ratio = f"{minibatch.mean() / true.mean():.1f}" if true.mean() > 2 * true.sem() else "unknown"
@@ -103,6 +103,7 @@ def norms(groups: dict[str, pd.DataFrame]) -> None:
             f"`{name}`",
             *(f"{x.mean():.3g} ± {x.sem():.2g}" for x in (true, minibatch)),
             ratio,
+            f"{(true + seeds['noise_variance']).mean():.3g}",
             f"{share:.0%}",
         )
 
@@ -118,7 +119,7 @@ def precision(title: str, seeds: pd.DataFrame, score: str) -> None:
         )
 
 
-def strips(file: str, panels: dict[str, dict[str, pd.Series]], order: list[str], log: bool = False) -> None:
+def strips(file: str, panels: dict[str, dict[str, pd.Series]], order: list[str]) -> None:
     """A dot a seed, and a row an optimizer. A panel has series by label, indexed by optimizer."""
     with plt.rc_context(LOOK):
         figure, (axes,) = plt.subplots(
@@ -133,7 +134,7 @@ def strips(file: str, panels: dict[str, dict[str, pd.Series]], order: list[str],
             for index, (label, values) in enumerate(series.items()):
                 heights = values.index.map(order.index) + 0.3 * (index - (len(series) - 1) / 2)
                 ax.plot(values, heights, "o", color=COLOURS[index], alpha=0.5, markeredgewidth=0, label=label)
-            ax.set(xlabel=title, xscale="log" if log else "linear")
+            ax.set(xlabel=title)
         axes[0].set(yticks=range(len(order)), yticklabels=order, ylim=(len(order) - 0.5, -0.5))
         if len(series) > 1:
             figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=2)
@@ -146,7 +147,7 @@ def draw(clipped: pd.DataFrame, unclipped: pd.DataFrame, order: list[str]) -> No
     panels = {key: {label: seeds[key] for label, seeds in sides.items()} for key in GROWTH}
     strips("study_growth.png", panels, order)
     both = dict(zip(("true", "minibatch"), (clipped[key] for key in NORMS), strict=True))
-    strips("study_norms.png", {"average squared gradient norm": both}, order, log=True)
+    strips("study_norms.png", {"average squared gradient norm": both}, order)
     strips("study_scores.png", {"test perplexity": {"": clipped["test_perplexity"]}}, order)
 
 

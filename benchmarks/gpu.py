@@ -2,8 +2,8 @@
 
     python -m benchmarks.gpu figures.md [--images FOLDER] [--set wandb.mode=disabled]
 
-Its parts add up to about eight minutes on an H100, and the file grows as the parts end. `--images` is a folder for
-`data=`, where CIFAR-10 cannot be downloaded.
+Its parts add up to about eight minutes on an H100, and the file grows as the parts end.
+`--images` is a folder for `data=`, where CIFAR-10 cannot be downloaded.
 """
 
 import argparse

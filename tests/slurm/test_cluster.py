@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -37,6 +38,7 @@ def queue(results):
     for task in tasks:
         if task["reason"] == "BeginTime":
             job = task["job"] if task["index"] is None else f"{task['job']}_{task['index']}"
+            time.sleep(2)  # a node refuses a job in the second in which it revoked the job's credential
             subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
     return tasks
 

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 
 SCRIPT = Path(__file__).with_name("cluster.sh")
 
@@ -28,7 +29,10 @@ def _cluster_folder():
 
 @pytest.fixture
 def cluster(_cluster_folder, monkeypatch):
+    """One test at a time has it: another's job would take a core, or be preempted in place of its own."""
     monkeypatch.setenv("SLURM_CONF", f"{_cluster_folder}/slurm.conf")
+    with FileLock(f"{_cluster_folder}/tests.lock"):
+        yield
 
 
 @pytest.fixture

@@ -9,6 +9,12 @@ import pytest
 
 import bench
 from bench.cli import main
+from bench.runs.execute import execute
+from bench.runs.overrides import parse_single
+from bench.runs.resolve import resolve
+from tests.pins.cases import CURVES, PLACE
+from tests.pins.test_pins import numbers, pinned
+from tests.running import merged
 
 
 @pytest.fixture
@@ -33,3 +39,18 @@ def test_format_1_is_reported_with_its_tuning(results, capsys):
     rows = {row["optimizer"]: (row["seeds"], row["diverged"]) for table in tables for row in table["rows"]}
     assert rows == {"sgdm": (2, 0), "adagrad": (6, 0), "sgd": (1, 1)}
     assert "‡" in (results / "report" / "leaderboard.md").read_text()
+
+
+@pytest.mark.parametrize("case", ["text", "custom", "custom_closure", "quadratic", "logistic"])
+def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
+    tmp_path, case, request, quick_plugins
+):
+    results = shutil.copytree(Path(__file__).with_name("1-stopped"), tmp_path / "results")
+    fixture, settings = CURVES[case]
+    arguments = (*(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
+    planned = resolve(parse_single(merged(*arguments, f"results={results}")))
+    stopped_at, seen = planned.folder.read_summary()["steps"], []
+    summary = execute(planned, on_progress=lambda steps, _: seen.append(steps))
+    assert seen[0] == stopped_at > 0
+    found = numbers(summary, planned.folder.read_history())
+    assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)

@@ -1,0 +1,65 @@
+"""Regression pins: the expected values are our own output, stored from release 0.2.0 (commit e289dbf).
+
+If a curve no longer matches, the mathematics has changed, and old results must not be reused for it. Raise
+`version` in the task's or optimizer's YAML file, delete the stale entries, and store new ones with
+`STORE_MISSING_PINS=1 pytest tests/pins`. The tolerance allows for another processor's rounding.
+"""
+
+import json
+import os
+
+import pytest
+
+from bench.runs.catalog import names
+from bench.runs.hardware import Hardware
+from bench.runs.overrides import parse_single
+from bench.runs.resolve import resolve
+from tests.pins.cases import CURVES, DECAYING, HERE, IDS, PLACE, WAVES
+from tests.running import only_folder, run
+
+
+def pinned(file, name, found):
+    path = HERE / file
+    pins = json.loads(path.read_text())
+    if name not in pins and os.environ.get("STORE_MISSING_PINS"):
+        pins[name] = found
+        lines = [f"{json.dumps(key)}: {json.dumps(value)}" for key, value in pins.items()]
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return pins[name]
+
+
+def id_of(settings):
+    return resolve(parse_single(settings.split()), Hardware(0, False, False), planning=True).id
+
+
+@pytest.mark.parametrize("task", names("task"))
+def test_regression_pin_of_each_optimizers_id(task):
+    found = {name: id_of(f"task={task} optimizer={name}") for name in names("optimizer")}
+    expected = pinned("ids.json", task, found)
+    assert {name: found[name] for name in expected} == expected
+
+
+@pytest.mark.parametrize("settings", IDS)
+def test_regression_pin_of_an_id(settings):
+    assert id_of(settings) == pinned("ids.json", settings, id_of(settings))
+
+
+def test_regression_pin_of_the_plug_ins_id():
+    found = id_of(f"{WAVES} {DECAYING}")
+    assert found == pinned("ids.json", "plug-ins", found)
+
+
+def numbers(summary, history):
+    """Each number of a run under a name of its own, so that a failure shows which ones moved."""
+    found = {f"{key} at {row['step']}": row[key] for row in history for key in row if key != "step"}
+    found |= {f"s of {name}": layer["s"] for name, layer in summary.get("layers", {}).items()}
+    found |= summary["metrics"] | {key: summary[key] for key in ("steps", "iterate_step")}
+    return {name: value for name, value in found.items() if value is not None}
+
+
+@pytest.mark.parametrize("case", CURVES)
+def test_regression_pin_of_a_runs_curves_and_measurements(case, tmp_path, request, quick_plugins):
+    fixture, settings = CURVES[case]
+    summary = run(tmp_path, *(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
+    found = numbers(summary, only_folder(tmp_path).read_history())
+    assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)

@@ -19,10 +19,10 @@ def run(*overrides: str) -> dict[str, Any]:
     Raises `InputError` for a wrong setting and `WorkError` if the run crashed. A signal
     takes its usual effect once the run has saved a checkpoint.
     """
+    from bench.config.overrides import parse_single
+    from bench.config.resolve import resolve
     from bench.errors import WorkError
-    from bench.runs.execute import execute
-    from bench.runs.overrides import parse_single
-    from bench.runs.resolve import resolve
+    from bench.launch.execute import execute
 
     try:
         summary = execute(resolve(parse_single(overrides)))
@@ -37,6 +37,6 @@ def run(*overrides: str) -> dict[str, Any]:
 
 def load(results: str | Path = "results") -> pd.DataFrame:
     """The results folder as a table: a row a run or seed, a column a metric or setting."""
-    from bench.runs.table import read_table
+    from bench.results.table import read_table
 
     return read_table(Path(results).expanduser())

@@ -1,7 +1,13 @@
-"""Each metric's name, direction and format. Tables, quantiles, figures and W&B follow from these."""
+"""What a metric is called, which way is better, and how it is shown.
+
+Whoever reports a metric declares it, and the run's summary stores the declaration. Tables, quantiles, figures
+and W&B follow what is stored.
+"""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, replace
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -21,34 +27,45 @@ class Metric:
         return "–" if value is None or math.isnan(value) else format(value, self.format)
 
 
-METRICS = {
-    metric.name: metric
-    for metric in [
-        Metric("train_loss", "training loss", ".4g"),
-        Metric("val_loss", "validation loss", ".4g"),
-        Metric("test_loss", "test loss", ".4g"),
-        Metric("val_perplexity", "validation perplexity", ".5g"),
-        Metric("test_perplexity", "test perplexity", ".5g", headline=True),
-        Metric("val_accuracy", "validation accuracy", ".2%", larger_is_worse=False),
-        Metric("test_accuracy", "test accuracy", ".2%", larger_is_worse=False, headline=True),
-        Metric("s", "growth rate s", ".3f", headline=True),
-        Metric("s_ceiling", "ceiling on s from clipping", ".3f"),
-        Metric("s_normalized", "s, normalized by G∞", ".3f"),
-        Metric("s_slope", "s, as a log-log slope", ".3f"),
-        Metric("s_mean", "s, of the mean coordinate", ".3f"),
-        Metric("g_inf", "largest gradient entry G∞"),
-        Metric("avg_sq_grad_norm", "average squared gradient norm", headline=True),
-        Metric("avg_sq_grad_norm_se", "its standard error", ".2g"),
-        Metric("min_sq_grad_norm", "least squared gradient norm"),
-        Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate"),
-        Metric("avg_sq_minibatch_grad_norm", "average squared minibatch norm"),
-        Metric("noise_variance", "minibatch noise variance"),
-        Metric("clipped_fraction", "clipped steps", ".1%"),
-        Metric("skipped_steps", "steps skipped by loss scaling", ".0f"),
+Metrics = dict[str, Metric]  # by name, in the order in which tables show them
+
+
+def by_name(metrics: Iterable[Metric]) -> Metrics:
+    return {metric.name: metric for metric in metrics}
+
+
+def to_stored(metrics: Metrics) -> dict[str, list[Any]]:
+    """Returns the declarations as a summary holds them, under `declared`."""
+    return {name: [*astuple(metric)[1:]] for name, metric in metrics.items()}
+
+
+def declared_in(summary: dict[str, Any]) -> Metrics:
+    return {name: Metric(name, *fields) for name, fields in (summary.get("declared") or {}).items()}
+
+
+def on_both_splits(score: Metric) -> list[Metric]:
+    """Returns a task's score as two metrics: on validation data, and on test data."""
+    return [
+        replace(score, name=f"val_{score.name}", label=f"validation {score.label}", headline=False),
+        replace(score, name=f"test_{score.name}", label=f"test {score.label}"),
     ]
-}
 
 
-def score_name(names: set[str]) -> str:
-    """The test score of a task that reports the metrics `names`."""
-    return next((name for name in ("test_perplexity", "test_accuracy") if name in names), "test_loss")
+USUAL_SCORES = by_name(  # which any task may report without declaring them
+    [
+        Metric("train_loss", "training loss"),
+        *on_both_splits(Metric("loss", "loss")),
+        *on_both_splits(Metric("perplexity", "perplexity", ".5g", headline=True)),
+        *on_both_splits(Metric("accuracy", "accuracy", ".2%", larger_is_worse=False, headline=True)),
+    ]
+)
+
+
+def score_name(reported: set[str], objective: str) -> str:
+    """Returns the test score that ranks the runs of a task."""
+    twin = objective.replace("val_", "test_", 1)
+    if twin not in USUAL_SCORES:
+        return twin
+    return next(
+        (name for name in ("test_perplexity", "test_accuracy") if name in {*reported, twin}), "test_loss"
+    )

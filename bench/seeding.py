@@ -15,12 +15,12 @@ def seed_globals(rng: np.random.Generator, device: torch.device) -> None:
     np.random.seed(seed % 2**32)
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
-        torch.cuda.default_generators[device.index or 0].manual_seed(seed)
+        default_generator(device).manual_seed(seed)
 
 
 @contextlib.contextmanager
 def forked_globals(device: torch.device) -> Iterator[None]:
-    """Afterwards the global generators are as they were."""
+    """Puts the global generators back as they were after the block."""
     python_state, numpy_state = random.getstate(), np.random.get_state()
     try:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
@@ -28,3 +28,9 @@ def forked_globals(device: torch.device) -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+def default_generator(device: torch.device) -> torch.Generator:
+    return (
+        torch.cuda.default_generators[device.index or 0] if device.type == "cuda" else torch.default_generator
+    )

@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.runs.hardware import cores, cpu_has_bf16, processor
+from bench.config.hardware import cores, cpu_has_bf16, processor
 from benchmarks import inputs
 from benchmarks.timing import ROOT, adabench, header, row, spread, timed
 

@@ -10,7 +10,7 @@ import argparse
 import tempfile
 
 import bench
-from bench.measures.strata import default_strata
+from bench.probes.schedule import default_strata
 from benchmarks.timing import header, row, spread
 
 RECIPE_STEPS = {"ptb": 200 * 663, "cifar10": 200 * 351, "cifar100": 200 * 351}

@@ -12,7 +12,7 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from bench.runs.settings import Checkpoints
+from bench.config.settings import Checkpoints
 from benchmarks.timing import adabench, timed
 
 

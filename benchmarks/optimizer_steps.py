@@ -16,10 +16,13 @@ from torch import nn, optim
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+
 import optimizers
-from bench.tasks.graphs import Graphs, recorded_step
-from bench.tasks.lstm import LSTM
+from bench.config.catalog import find_task
+from bench.tasks.language import LanguageModel
 from bench.tasks.resnet import ResNet18
+from bench.training.fast.graphs import Graphs, RecordedUpdate
+from bench.training.plan import StepPlan
 from benchmarks.timing import header, row, spread
 
 WEIGHT_DECAY = 5e-4
@@ -37,7 +40,10 @@ NEAREST: dict[str, tuple[Callable[..., optim.Optimizer], dict[str, Any]]] = {
 def build(kind: str, options: argparse.Namespace) -> nn.Module:
     torch.manual_seed(0)
     if kind == "LSTM":
-        model: nn.Module = LSTM(10_000, embedding=32, hidden=32) if options.small else LSTM(10_000)
+        settings = find_task("ptb").settings | ({"embedding": 32, "hidden": 32} if options.small else {})
+        model: nn.Module = LanguageModel(
+            10_000, **{key: settings[key] for key in settings if key != "length"}
+        )
     else:
         model = ResNet18(10, width=8 if options.small else 64).to(memory_format=torch.channels_last)
     return model.to(options.device)
@@ -94,11 +100,10 @@ def against_torch(kind: str, options: argparse.Namespace) -> None:
         for compiled in (False, True):
             model = build(kind, options)
             ours = optimizers.create(name, model, weight_decay=WEIGHT_DECAY, compiled=compiled)
-            if graphs := options.device == "cuda" and Graphs():  # as a run takes the step
-                ours.step = recorded_step(ours, graphs)
-            times, first = measure(model, ours, options.rounds)
-            if graphs:
-                graphs.close()
+            graphs = Graphs(StepPlan(graphs=["update"] if options.device == "cuda" else []))
+            stepper = RecordedUpdate(ours, graphs) if options.device == "cuda" else ours  # as in a run
+            times, first = measure(model, stepper, options.rounds)
+            graphs.close()
             cells.append(spread(times, 2))
         cells += [f"{first:.1f}", cls.__name__]
         for switch in ("foreach", "fused"):

@@ -21,10 +21,10 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.runs.catalog import names
-from bench.runs.files import to_json
-from bench.runs.folder import FORMAT
-from bench.runs.identity import Run
+from bench.config.catalog import names
+from bench.config.identity import Run
+from bench.results.files import to_json
+from bench.results.folder import FORMAT, folder_of
 from tests.reports.made_up import Results, history_of, summary_of
 
 
@@ -35,8 +35,9 @@ def planned_runs(results: Results, count: int) -> Iterator[Run]:
     for index in range(count):
         turn, row = index // len(rows), rows[index % len(rows)]
         if turn % 5 == 4:
-            optimizer = row.config["optimizer"] | {"lr": 10 ** (-4 * (turn * math.sqrt(2) % 1))}
-            yield Run(replace(row, config=row.config | {"optimizer": optimizer}), 0)
+            settings = row.config.optimizer.settings | {"lr": 10 ** (-4 * (turn * math.sqrt(2) % 1))}
+            optimizer = replace(row.config.optimizer, settings=settings)
+            yield Run(replace(row, config=row.config.model_copy(update={"optimizer": optimizer})), 0)
         else:
             yield Run(row, turn)
 
@@ -46,17 +47,17 @@ def make_folder(path: Path, count: int) -> None:
     rng = np.random.default_rng(0)
     histories: dict[str, Path] = {}
     for index, run in enumerate(planned_runs(Results(path), count)):
-        task = run.config["task"]["name"]
+        task = run.config.task.name
         value = rng.uniform(0.8, 0.9) if task == "cifar10" else rng.uniform(250, 300)
         value = math.nan if index > 100 and rng.random() < 0.02 else value
         text = to_json({"format": FORMAT} | summary_of(run, value, value), indent=1)
-        run.folder.path.mkdir(parents=True)
-        (run.folder.path / "summary.json").write_text(text[:100] if index % 100 == 99 else text)
+        folder_of(run).path.mkdir(parents=True)
+        (folder_of(run).path / "summary.json").write_text(text[:100] if index % 100 == 99 else text)
         if task in histories:
-            os.link(histories[task], run.folder.path / "history.jsonl")
+            os.link(histories[task], folder_of(run).path / "history.jsonl")
         else:
-            run.folder.write_history(history_of(run, value, value))
-            histories[task] = run.folder.path / "history.jsonl"
+            folder_of(run).write_history(history_of(run, value, value))
+            histories[task] = folder_of(run).path / "history.jsonl"
 
 
 def measure(path: Path) -> dict[str, float]:

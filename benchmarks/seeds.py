@@ -20,10 +20,10 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from bench.config.hardware import processor
+from bench.config.resolve import resolve
 from bench.lab.engine import experiment_of
-from bench.runs.execute import execute
-from bench.runs.hardware import processor
-from bench.runs.resolve import resolve
+from bench.launch.execute import execute
 
 LOOP_SEEDS = 10
 NAMESAKES: dict[str, Any] = {

@@ -1,12 +1,16 @@
-"""The registry of optimizers and their update rules, usable in any training loop."""
+"""The registry of optimizers and their update rules, usable in any training loop.
+
+Names are imported on first use, so that `declarations`, `errors` and `validation` load without torch.
+"""
 
 import importlib
-import pkgutil
+from typing import TYPE_CHECKING, Any
 
-from optimizers.errors import OptimizerError
-from optimizers.modes import evaluating
-from optimizers.registry import batched, create, describe, names, register
-from optimizers.rule import Rule, State
+if TYPE_CHECKING:
+    from optimizers.errors import OptimizerError
+    from optimizers.modes import evaluating
+    from optimizers.registry import batched, create, describe, names, register
+    from optimizers.rule import Rule, State
 
 __all__ = [
     "OptimizerError",
@@ -19,7 +23,12 @@ __all__ = [
     "names",
     "register",
 ]
+_MODULES = {"OptimizerError": "errors", "evaluating": "modes", "Rule": "rule", "State": "rule"}
 
-# Each built-in optimizer registers itself, so a new one needs no line here.
-for _module in pkgutil.walk_packages(__path__, f"{__name__}."):
-    importlib.import_module(_module.name)
+
+def __getattr__(name: str) -> Any:
+    if name == "checks":
+        return importlib.import_module(f"{__name__}.checks")
+    if name in __all__:
+        return getattr(importlib.import_module(f"{__name__}.{_MODULES.get(name, 'registry')}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

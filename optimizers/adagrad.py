@@ -4,18 +4,18 @@ Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Opti
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, root, zeros
 
 
-@register("adagrad", limits={"eps": "[0, inf)"})
+@builtin("adagrad", limits={"eps": "[0, inf)"})
 class AdaGrad(Rule):
     """Unlike `torch.optim.Adagrad`, it has ε inside the root."""
 
     lr: float = 0.01
     eps: float = 1e-8
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "v_hat")

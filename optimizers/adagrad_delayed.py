@@ -4,11 +4,11 @@ Li and Orabona, "On the Convergence of Stochastic Gradient Descent with Adaptive
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@register("adagrad_delayed", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
+@builtin("adagrad_delayed", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
 class AdaGradDelayed(Rule):
     """η_{t,j} = α / (β + Σ_{i<t} g_{i,j}²)^(½+ε): unlike AdaGrad's, the sum leaves out g_t.
 
@@ -19,7 +19,7 @@ class AdaGradDelayed(Rule):
     beta: float = 1.0
     eps: float = 0.0
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "squares")

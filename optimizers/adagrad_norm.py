@@ -4,11 +4,11 @@ Li and Orabona, "On the Convergence of Stochastic Gradient Descent with Adaptive
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule
 
 
-@register("adagrad_norm", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
+@builtin("adagrad_norm", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
 class AdaGradNorm(Rule):
     """η_t = α / (β + Σ_{i<t} ‖g_i‖²)^(½+ε), with one norm over all parameters of all groups.
 
@@ -21,7 +21,7 @@ class AdaGradNorm(Rule):
     eps: float = 0.0
     delayed: bool = True
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init_shared(self) -> dict[str, float]:
         return {"past": 0.0, "total": 0.0}

@@ -4,11 +4,11 @@ Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Opti
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, root, zeros
 
 
-@register("amsgrad", limits={"eps": "[0, inf)"})
+@builtin("amsgrad", limits={"eps": "[0, inf)"})
 class AMSGrad(Rule):
     """Unlike `torch.optim.Adam(amsgrad=True)`, it has no bias correction, and ε is inside the root."""
 
@@ -17,7 +17,7 @@ class AMSGrad(Rule):
     beta2: float = 0.999
     eps: float = 1e-8
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "m", "v", "v_hat")

@@ -16,7 +16,7 @@ from torch import Tensor
 from optimizers import hyperparameters
 from optimizers.modes import has_modes, set_mode
 from optimizers.registry import batched, create, describe, resolve
-from optimizers.trial import Trial, joined
+from optimizers.toy_run import ToyRun, joined
 
 Hyper = dict[str, Any]
 
@@ -43,7 +43,7 @@ class _Failure(Exception):
 def check(name: str, /, **hyper: Any) -> list[Check]:
     """Runs every check on a small model. Bad input raises, as it does in `create`."""
     with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        Trial(name, hyper)
+        ToyRun(name, hyper)
         # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
         return [_outcome(title, function, name, hyper) for title, function in CHECKS.items()]
 
@@ -78,11 +78,11 @@ def _descends(name: str, hyper: Hyper) -> str:
     lr = hyper.get("lr", describe(name)["settings"].get("lr"))
     others = [{"lr": lr * factor} for factor in (10, 0.1, 100, 0.01, 1000)] if lr else []
     for change in [{}, *others]:
-        trial = Trial(name, hyper | change)
-        start = trial.score()
+        toy = ToyRun(name, hyper | change)
+        start = toy.score()
         for steps in range(10, 101, 10):
-            trial.run(10)
-            if (loss := trial.score()) < 0.7 * start:
+            toy.run(10)
+            if (loss := toy.score()) < 0.7 * start:
                 hyper.update(change)
                 at = f" with lr={change['lr']:g}" if change else ""
                 return f"the loss fell from {start:.3g} to {loss:.3g} in {steps} steps{at}"
@@ -91,26 +91,26 @@ def _descends(name: str, hyper: Hyper) -> str:
 
 def _is_deterministic(name: str, hyper: Hyper) -> str:
     _require(
-        _same(Trial(name, hyper).run(12), Trial(name, hyper).run(12)),
+        _same(ToyRun(name, hyper).run(12), ToyRun(name, hyper).run(12)),
         "two runs from one seed differ; draw from torch's default generator, and keep no state in the class",
     )
     return "two runs from one seed agree bit for bit"
 
 
 def _resumes(name: str, hyper: Hyper) -> str:
-    trial, file = Trial(name, hyper), io.BytesIO()
-    trial.run(7)
-    random_state = trial.random_state
-    torch.save(trial.optimizer.state_dict(), file)
+    toy, file = ToyRun(name, hyper), io.BytesIO()
+    toy.run(7)
+    random_state = toy.random_state
+    torch.save(toy.optimizer.state_dict(), file)
     try:
         saved = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
     except pickle.UnpicklingError:
         raise _Failure("keep only tensors, Python numbers, strings, lists and dicts in the state") from None
-    trial.restart(trial.model)
-    trial.optimizer.load_state_dict(saved)
-    trial.random_state = random_state
+    toy.restart(toy.model)
+    toy.optimizer.load_state_dict(saved)
+    toy.random_state = random_state
     _require(
-        _same(trial.run(17), Trial(name, hyper).run(24)),
+        _same(toy.run(17), ToyRun(name, hyper).run(24)),
         "a resumed run differs; keep all that changes in self.state (in the parameter's dtype) or the groups",
     )
     return "a run resumed from its state_dict agrees bit for bit"
@@ -164,7 +164,7 @@ def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hy
         if context.keys() == change.keys():
             continue
         with contextlib.suppress(Exception):  # these values are guesses, and it may refuse them
-            plain, changed = Trial(name, hyper | context), Trial(name, hyper | context | change)
+            plain, changed = ToyRun(name, hyper | context), ToyRun(name, hyper | context | change)
             if any(not _same(plain.run(1, scale=s), changed.run(1, scale=s)) for s in UNEVEN_SCALES):
                 return True
             effect = False
@@ -173,18 +173,18 @@ def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hy
 
 def _respects_groups(name: str, hyper: Hyper) -> str:
     for still in (0, 1):
-        trial = Trial(name, hyper)
-        groups = [{**group, "params": group["params"][i::2]} for group in trial.groups() for i in (0, 1)]
+        toy = ToyRun(name, hyper)
+        groups = [{**group, "params": group["params"][i::2]} for group in toy.groups() for i in (0, 1)]
         halves = [[x for group in groups[i::2] for x in group["params"]] for i in (still, 1 - still)]
         try:
-            trial.restart([group for group in groups if group["params"]])
+            toy.restart([group for group in groups if group["params"]])
         except ValueError as error:
             return f"it takes one group only, and says so: {error}"
-        for group in trial.optimizer.param_groups:
+        for group in toy.optimizer.param_groups:
             if group["params"][0] in set(halves[0]):
                 group["lr"] = 0.0
         before = [joined(half) for half in halves]
-        trial.run(4)
+        toy.run(4)
         held, free = ((joined(half) - start).norm() for half, start in zip(halves, before, strict=True))
         _require(free != 0, "a group was not stepped; loop over all of self.param_groups")
         _require(held <= 1e-3 * free, "a group with lr = 0 moved; read each group's own group['lr']")
@@ -192,31 +192,31 @@ def _respects_groups(name: str, hyper: Hyper) -> str:
 
 
 def _follows_schedule(name: str, hyper: Hyper) -> str:
-    trial = Trial(name, hyper)
-    trial.run(2)
-    for group in trial.optimizer.param_groups:
+    toy = ToyRun(name, hyper)
+    toy.run(2)
+    for group in toy.optimizer.param_groups:
         _require("lr" in group, "schedules scale group['lr']; put lr in the defaults of Optimizer.__init__")
         group["lr"] = group["lr"] / 10
     _require(
-        not _same(trial.run(4), Trial(name, hyper).run(6)),
+        not _same(toy.run(4), ToyRun(name, hyper).run(6)),
         "a change of group['lr'] during the run has no effect; read it at every step",
     )
     return "a change of lr during the run takes effect"
 
 
 def _skips_missing_gradient(name: str, hyper: Hyper) -> str:
-    trial = Trial(name, hyper)
-    unused = trial.model.hidden.unused = torch.nn.Parameter(torch.ones(3, 2))
-    trial.restart(trial.model)
-    trial.run(4)
+    toy = ToyRun(name, hyper)
+    unused = toy.model.hidden.unused = torch.nn.Parameter(torch.ones(3, 2))
+    toy.restart(toy.model)
+    toy.run(4)
     _require(bool((unused == 1).all()), "a parameter whose .grad is None moved; skip it")
     return "a parameter without a gradient stays where it is"
 
 
 def _survives_zero_gradient(name: str, hyper: Hyper) -> str:
-    trial = Trial(name, hyper)
+    toy = ToyRun(name, hyper)
     for scale in (0.0, 1.0, 0.0):
-        weights = trial.run(2, scale=scale)
+        weights = toy.run(2, scale=scale)
     _require(
         weights.isfinite().all(), "a zero gradient made the weights NaN or infinite; guard each division"
     )
@@ -224,14 +224,14 @@ def _survives_zero_gradient(name: str, hyper: Hyper) -> str:
 
 
 def _switches_modes(name: str, hyper: Hyper) -> str:
-    trial = Trial(name, hyper)
-    if not has_modes(trial.optimizer):
+    toy = ToyRun(name, hyper)
+    if not has_modes(toy.optimizer):
         return "it has no train and eval modes"
-    before = trial.run(5)
+    before = toy.run(5)
     for training in (True, False, False, True):
-        set_mode(trial.optimizer, training=training)
+        set_mode(toy.optimizer, training=training)
     _require(
-        torch.allclose(trial.weights(), before, atol=1e-4),
+        torch.allclose(toy.weights(), before, atol=1e-4),
         "train() must undo eval(), and a repeated call must do nothing; keep the mode in the groups",
     )
     return "train() undoes eval()"

@@ -1,4 +1,4 @@
-"""A rule as a `torch.optim.Optimizer` whose step goes through `torch.compile`."""
+"""A rule's step on one tensor through `torch.compile`. One kernel serves flat tensors of any length."""
 
 import dataclasses
 import functools
@@ -8,38 +8,11 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from optimizers.eager import Part, RuleOptimizer, flatten
+from optimizers.flat_buffers import flat_views
 from optimizers.rule import Rule, State, advance, gradient
+from optimizers.torch_private import compile_specialized, is_compiler_failure
 
-# Up to this many coordinates, calling a compiled kernel costs more than the eager step.
-UNCOMPILED = 4096
-# All rules share one compiled function, and torch stops compiling a function at its ninth variant.
-VARIANTS = 256
-
-
-class CompiledRuleOptimizer(RuleOptimizer):
-    """Compiles the step of one flat tensor of any length, so the cost does not grow with the model."""
-
-    def _squares(self, rule: Rule, parts: list[Part]) -> list[Tensor]:
-        traced, squares = _with_tensors(rule), []
-        for part in parts:
-            # Without weight decay there are no passes to fuse.
-            if rule.weight_decay and part.x.numel() > UNCOMPILED:
-                squares.append(_kernel(_squared_gradient)(traced, *_traceable(rule, part)[:2]))
-            else:
-                squares += super()._squares(rule, [part])
-        return squares
-
-    def _advance(self, rule: Rule, parts: list[Part], shared: State) -> None:
-        traced = _with_tensors(rule)
-        for part in parts:
-            if part.x.numel() > UNCOMPILED:
-                x, g, *state = _traceable(rule, part)
-                _kernel(advance)(
-                    traced, x, g, dict(zip(part.state, state, strict=True), t=_scalar(part.t), **shared)
-                )
-            else:
-                super()._advance(rule, [part], shared)
+UNCOMPILED = 4096  # up to this many coordinates, calling a compiled kernel costs more than the eager step
 
 
 @functools.cache
@@ -52,18 +25,27 @@ def can_compile(device_type: str) -> bool:
     return True
 
 
+def compiled_squared_norm(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
+    """Returns ‖g + λx‖² in one pass over memory."""
+    return _kernel(_squared_gradient)(rule, *_flat(rule, x, g))
+
+
+def compiled_advance(rule: Rule, x: Tensor, g: Tensor, state: State, t: int, shared: State) -> None:
+    x, g, *tensors = _flat(rule, x, g, *state.values())
+    _kernel(advance)(rule, x, g, dict(zip(state, tensors, strict=True), t=_scalar(t), **shared))
+
+
 @functools.cache
 def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    configured = torch._dynamo.config.patch(
-        recompile_limit=VARIANTS, specialize_float=True, specialize_int=True
-    )
-    chosen = configured(torch.compile(function, dynamic=True, fullgraph=True))
+    chosen = compile_specialized(function, dynamic=True, fullgraph=True)
 
     def kernel(*arguments: Any) -> Any:
         nonlocal chosen
         try:
             return chosen(*arguments)
-        except torch._dynamo.exc.BackendCompilerFailed:  # `can_compile` found its kernel in a shared cache
+        except Exception as error:
+            if not is_compiler_failure(error):  # as when `can_compile` found its kernel in a shared cache
+                raise
             chosen = function
             return function(*arguments)
 
@@ -74,14 +56,13 @@ def _squared_gradient(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
     return gradient(rule, x, g).to(torch.promote_types(g.dtype, torch.float32)).square().sum()
 
 
-def _traceable(rule: Rule, part: Part) -> list[Tensor]:
-    """x, g and the state. Unless a view is detached, the shape of its base is compiled in."""
-    whole = [part.x, part.g, *part.state.values()]
-    return [view.detach() for view in (rule.elementwise and flatten(*whole)) or whole]
+def _flat(rule: Rule, *tensors: Tensor) -> list[Tensor]:
+    """Returns vectors where the rule allows. Unless a view is detached, its base's shape is compiled in."""
+    return [view.detach() for view in (rule.elementwise and flat_views(*tensors)) or tensors]
 
 
-def _with_tensors(rule: Rule) -> Rule:
-    """Floats become tensors, so that new values compile nothing.
+def with_tensors(rule: Rule) -> Rule:
+    """Returns the rule with tensors for its floats, so that new values compile nothing.
 
     A zero is compiled in: it turns weight decay off, and Li and Orabona's power into a root.
     """

@@ -9,23 +9,25 @@ import torch
 from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
-from optimizers.bundles import Bundle, is_small
+from optimizers.compiled import UNCOMPILED, compiled_advance, compiled_squared_norm, with_tensors
 from optimizers.errors import OptimizerError
-from optimizers.rule import Rule, State, advance, checked_state, gradient, is_builtin
+from optimizers.flat_buffers import FlatBuffer, flat_views, is_small
+from optimizers.rule import Rule, State, advance, checked_state, gradient
+from optimizers.stepping import promises
 
 # On a CPU an elementwise rule runs over pieces of this many coordinates. Its several passes and its
 # temporaries then stay in the cache, and main memory is read once, as in a fused kernel.
 PIECE = 2**18
 SHARED = "shared"
 
-Bundles = dict[tuple[Any, ...], Bundle]
+FlatBuffers = dict[tuple[Any, ...], FlatBuffer]
 Pairs = list[tuple[Tensor, Tensor]]  # x and g
 # Those of each optimizer's latest step. They hold no state of their own, so no copy or checkpoint needs them.
-_bundles: "weakref.WeakKeyDictionary[RuleOptimizer, Bundles]" = weakref.WeakKeyDictionary()
+_buffers: "weakref.WeakKeyDictionary[RuleOptimizer, FlatBuffers]" = weakref.WeakKeyDictionary()
 
 
 class Part(NamedTuple):
-    """One call of a rule: on a parameter, or on a bundle of them."""
+    """One call of a rule: on a parameter, or on a flat buffer of them."""
 
     x: Tensor
     g: Tensor
@@ -36,12 +38,21 @@ class Part(NamedTuple):
 class RuleOptimizer(torch.optim.Optimizer):
     """Steps every parameter that has a gradient. One without keeps its value and its state."""
 
+    in_place = complete_state_dict = True
+    regroups = True  # joins small tensors in flat buffers, and on a CPU cuts large ones into pieces
+    compiled = False  # sends large tensors through `torch.compile`
+
     def __init__(self, params: ParamsT, rule: Rule) -> None:
         self.rule = rule
         super().__init__(params, dataclasses.asdict(rule))
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**super().__getstate__(), "rule": self.rule}
+        return {
+            **super().__getstate__(),
+            "rule": self.rule,
+            "regroups": self.regroups,
+            "compiled": self.compiled,
+        }
 
     def add_param_group(self, param_group: dict[str, Any]) -> None:
         super().add_param_group(param_group)
@@ -52,18 +63,18 @@ class RuleOptimizer(torch.optim.Optimizer):
         with torch.enable_grad():
             loss = closure() if closure else None
         with torch.no_grad():
-            used: Bundles = {}
-            may_bundle = self._may_bundle()
+            used: FlatBuffers = {}
+            may_join = self._may_join()
             work = []
             for group in self.param_groups:
                 rule = self._rule_of(group)
-                work.append((rule, list(self._parts(rule, group, used, may_bundle))))
+                work.append((rule, list(self._parts(rule, group, used, may_join))))
             shared = self._observe(work)
             for rule, parts in work:
                 self._advance(rule, parts, shared)
-            for bundle in used.values():
-                bundle.scatter()
-            _bundles[self] = used
+            for buffer in used.values():
+                buffer.scatter()
+            _buffers[self] = used
         return loss
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -103,13 +114,14 @@ class RuleOptimizer(torch.optim.Optimizer):
             self.rule.observe(torch.stack(squares).to(like).sum(), **shared)
         return shared
 
-    def _may_bundle(self) -> bool:
-        """Of two parameters in one memory, a bundle would keep the step of only one."""
+    def _may_join(self) -> bool:
+        """Whether small tensors may share a buffer. Of two in one memory, only one would keep its step."""
         places = [x.data_ptr() for group in self.param_groups for x in group["params"]]
-        return self.rule.elementwise and is_builtin(self.rule) and len(set(places)) == len(places)
+        is_allowed = self.regroups and self.rule.elementwise and promises(self.rule, "traceable")
+        return is_allowed and len(set(places)) == len(places)
 
-    def _parts(self, rule: Rule, group: dict[str, Any], used: Bundles, may_bundle: bool) -> Iterator[Part]:
-        """Begins the step of a group's parameters. Its bundles are added to `used`."""
+    def _parts(self, rule: Rule, group: dict[str, Any], used: FlatBuffers, may_join: bool) -> Iterator[Part]:
+        """Begins the step of a group's parameters. Its buffers are added to `used`."""
         alike: dict[tuple[Any, ...], Pairs] = {}
         for x, g in _with_gradients(group):
             state = self.state[x]
@@ -117,40 +129,44 @@ class RuleOptimizer(torch.optim.Optimizer):
                 state.update(checked_state(rule, rule.init(x.detach())), t=0)
             state["t"] += 1
             tensors = {key: value for key, value in state.items() if key != "t"}
-            if may_bundle and is_small(x):
+            if may_join and is_small(x):
                 alike.setdefault((x.device, x.dtype, state["t"], *tensors), []).append((x, g))
             else:
                 yield Part(x, g, tensors, state["t"])
         for (device, dtype, t, *keys), pairs in alike.items():
             members, gradients = map(list, zip(*pairs, strict=True))
             name, states = (device, dtype, *map(id, members)), [self.state[x] for x in members]
-            bundle = _bundles.get(self, {}).get(name)
-            used[name] = bundle = bundle if bundle and bundle.holds(states) else Bundle(members, states, keys)
-            bundle.gather(gradients)
-            yield Part(bundle.x, bundle.g, bundle.state, t)
+            buffer = _buffers.get(self, {}).get(name)
+            used[name] = buffer = (
+                buffer if buffer and buffer.holds(states) else FlatBuffer(members, states, keys)
+            )
+            buffer.gather(gradients)
+            yield Part(buffer.x, buffer.g, buffer.state, t)
 
-    def _squares(self, rule: Rule, parts: list[Part]) -> list[Tensor]:
-        """Terms of ‖g‖², with weight decay."""
-        return [_squared_norm(gradient(rule, *piece)) for part in parts for piece in _pieces(part.x, part.g)]
+    def _squares(self, rule: Rule, parts: list[Part]) -> Iterator[Tensor]:
+        """Yields the terms of ‖g‖², with weight decay. Without it, a compiler has no passes to fuse."""
+        traced = with_tensors(rule) if self.compiled and rule.weight_decay else None
+        for part in parts:
+            if traced and part.x.numel() > UNCOMPILED:
+                yield compiled_squared_norm(traced, part.x, part.g)
+            else:
+                yield from (_squared_norm(gradient(rule, *piece)) for piece in self._pieces(part.x, part.g))
 
     def _advance(self, rule: Rule, parts: list[Part], shared: State) -> None:
+        traced = with_tensors(rule) if self.compiled else None
         for part in parts:
+            if traced and part.x.numel() > UNCOMPILED:
+                compiled_advance(traced, *part, shared)
+                continue
             whole = (part.x, part.g, *part.state.values())
-            for x, g, *state in _pieces(*whole) if rule.elementwise else [whole]:
+            for x, g, *state in self._pieces(*whole) if rule.elementwise else [whole]:
                 advance(rule, x, g, dict(zip(part.state, state, strict=True), t=part.t, **shared))
 
-
-def flatten(*tensors: Tensor) -> list[Tensor] | None:
-    """1-D views in the order of memory, or None unless all the tensors are dense and laid out alike."""
-    order = sorted(range(tensors[0].dim()), key=tensors[0].stride, reverse=True)
-    views = [tensor.permute(order) for tensor in tensors]
-    return [view.view(-1) for view in views] if all(view.is_contiguous() for view in views) else None
-
-
-def _pieces(*tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    if tensors[0].is_cpu and tensors[0].numel() > PIECE and (flat := flatten(*tensors)):
-        return zip(*(tensor.split(PIECE) for tensor in flat), strict=True)
-    return iter([tensors])
+    def _pieces(self, *tensors: Tensor) -> Iterator[tuple[Tensor, ...]]:
+        is_large = self.regroups and tensors[0].is_cpu and tensors[0].numel() > PIECE
+        if is_large and (flat := flat_views(*tensors)):
+            return zip(*(tensor.split(PIECE) for tensor in flat), strict=True)
+        return iter([tensors])
 
 
 def _with_gradients(group: dict[str, Any]) -> Pairs:

@@ -1,15 +1,27 @@
-"""The one error that bad input raises."""
+"""The errors for bad input, and for a library that lacks what we use of it."""
 
 import difflib
+import operator
 from collections.abc import Iterable
+from typing import Any
 
 
 class OptimizerError(ValueError):
     """Bad input. The message is one line that names the cause and the fix."""
 
 
+def require_private(library: str, owner: object, name: str) -> Any:
+    """Returns a library's private attribute, such as `a.b`, or says that this version lacks it."""
+    try:
+        return operator.attrgetter(name)(owner)
+    except AttributeError:
+        raise ImportError(
+            f"{library} has no {name}, which adabench uses. Install an older version."
+        ) from None
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """The nearest of the known names, or all of them if none is near."""
+    """Suggests the nearest of the known names, or all of them if none is near."""
     by_lower_case = {each.lower(): each for each in sorted(known)}
     if nearest := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
         return f"did you mean '{by_lower_case[nearest[0]]}'?"

@@ -2,32 +2,23 @@
 
 import inspect
 import json
-import math
-import numbers
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any
 
 import torch
+from torch.optim.optimizer import required
 
+from optimizers.declarations import USUAL_LIMITS
 from optimizers.errors import OptimizerError, suggestion
 from optimizers.rule import Rule
+from optimizers.validation import checked_value
 
 REQUIRED = Parameter.empty
-FLOAT32_MAX = torch.finfo(torch.float32).max
-# For the built-in optimizers, which use these names in one sense. A `limits` attribute overrides them.
-USUAL_LIMITS = {
-    "lr": "(0, inf)",
-    "weight_decay": "[0, inf)",
-    "eps": "(0, inf)",
-    "beta1": "[0, 1)",
-    "beta2": "[0, 1)",
-    "momentum": "[0, 1)",
-}
 
 
 def defaults(factory: Callable[..., Any]) -> dict[str, Any]:
-    """Each hyperparameter's default, or REQUIRED. A `**kwargs` is followed into the base classes."""
+    """Returns each hyperparameter's default, or REQUIRED. A `**kwargs` is followed into the base classes."""
     found: dict[str, Any] = {}
     for parameters in _signatures(factory):
         for each in parameters:
@@ -39,7 +30,7 @@ def defaults(factory: Callable[..., Any]) -> dict[str, Any]:
 
 
 def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """The settings that have a strict JSON form, in that form."""
+    """Returns the settings that have a strict JSON form, in that form."""
     result = {}
     for key, value in settings.items():
         try:
@@ -50,22 +41,14 @@ def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def limits(factory: Callable[..., Any]) -> dict[str, str]:
-    """An interval, such as "[0, 1)", for each hyperparameter that has one."""
-    is_built_in = factory.__module__.startswith("optimizers.")
-    usual = USUAL_LIMITS if is_built_in else {"lr": "[0, inf)", "weight_decay": "[0, inf)"}
+    """Returns an interval, such as "[0, 1)", for each hyperparameter that has one."""
+    declared = {"lr": "[0, inf)", "weight_decay": "[0, inf)", **getattr(factory, "limits", {})}
     known = defaults(factory)
-    return {key: span for key, span in {**usual, **getattr(factory, "limits", {})}.items() if key in known}
-
-
-def within(value: float, interval: str) -> bool:
-    low, high = (float(end) for end in interval[1:-1].split(","))
-    above = value >= low if interval.startswith("[") else value > low
-    below = value <= high if interval.endswith("]") else value < high
-    return above and below
+    return {key: span for key, span in declared.items() if key in known}
 
 
 def checked(name: str, factory: Callable[..., Any], given: Mapping[str, Any]) -> dict[str, Any]:
-    """`given`, with each value in its default's type, or an error for the first that cannot be used."""
+    """Returns `given` with each value in its default's type, or refuses the first that is wrong."""
     known, intervals = defaults(factory), limits(factory)
     if missing := [key for key, default in known.items() if default is REQUIRED and key not in given]:
         raise OptimizerError(f"{name} has no default for {', '.join(missing)}; give a value")
@@ -84,7 +67,7 @@ def refuse_unknown(name: str, given: Mapping[str, Any], known: Mapping[str, Any]
 
 
 def _default(parameter: Parameter) -> Any:
-    if type(parameter.default).__name__ == "_RequiredParameter":  # torch's `lr=required`
+    if parameter.default is required:  # torch's `lr=required`
         return REQUIRED
     # Signatures often write a float's default as 0 or 1.
     is_float = parameter.name in USUAL_LIMITS or "float" in str(parameter.annotation)
@@ -92,28 +75,10 @@ def _default(parameter: Parameter) -> Any:
 
 
 def _checked_value(label: str, value: Any, default: Any, interval: str | None) -> Any:
-    if isinstance(default, tuple) and value is not None:
-        if not isinstance(value, Sequence) or isinstance(value, str):
-            raise OptimizerError(f"{label} must be a list, such as {list(default)}, not {value!r}")
-        return tuple(value)
-    if isinstance(value, torch.Tensor) or (value is None and default is None):
-        return value
-    if isinstance(default, bool):
-        if not isinstance(value, bool):
-            raise OptimizerError(f"{label} must be true or false, not {value!r}")
-        return value
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if isinstance(default, float) and not interval and not is_number and value is not None:
-        raise OptimizerError(f"{label} must be a number, not {value!r}")
-    if interval and not (is_number and within(value, interval)):
-        raise OptimizerError(f"{label} must be a number in {interval}, not {value!r}")
-    if interval and FLOAT32_MAX < abs(value) < math.inf:
-        raise OptimizerError(
-            f"{label} must be at most {FLOAT32_MAX:.2g} in size to fit float32, not {value!r}"
-        )
-    if interval and type(default) is int and not isinstance(value, int):
-        raise OptimizerError(f"{label} must be a whole number, not {value!r}")
-    return float(value) if is_number and isinstance(default, float) else value
+    try:
+        return value if isinstance(value, torch.Tensor) else checked_value(value, default, interval)
+    except ValueError as error:
+        raise OptimizerError(f"{label} must be {error}, not {value!r}") from None
 
 
 def _signatures(factory: Callable[..., Any]) -> Iterator[list[Parameter]]:

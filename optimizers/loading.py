@@ -8,6 +8,7 @@ import os
 import sys
 from pathlib import Path
 from types import CodeType, ModuleType
+from typing import Any
 
 from optimizers.errors import OptimizerError, suggestion
 
@@ -26,8 +27,8 @@ class _FromSource(importlib.machinery.SourceFileLoader):
         return not path.is_file() or path.read_bytes() != self.source
 
 
-def load_object(spec: str) -> object:
-    """An exception in the named code propagates; a wrong `spec` is an `OptimizerError`."""
+def load_object(spec: str) -> Any:
+    """Imports and returns the object. A wrong `spec` is an `OptimizerError`; other exceptions propagate."""
     where, _, name = spec.rpartition(":")
     if not where or not name:
         raise OptimizerError(f"'{spec}' names no object; write file.py:Name or package.module:Name")

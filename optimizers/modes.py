@@ -6,6 +6,8 @@ from collections.abc import Iterator
 import torch
 from torch.optim import Optimizer
 
+from optimizers.stepping import weights_of
+
 
 def has_modes(optimizer: Optimizer) -> bool:
     return all(callable(getattr(optimizer, mode, None)) for mode in ("train", "eval"))
@@ -22,7 +24,7 @@ def evaluating(optimizer: Optimizer) -> Iterator[None]:
 
     `eval()` and `train()` alone round, so a run would depend on how often it is evaluated.
     """
-    params = [x for group in optimizer.param_groups for x in group["params"]] if has_modes(optimizer) else []
+    params = weights_of(optimizer) if has_modes(optimizer) else []
     saved = [x.detach().clone() for x in params]
     set_mode(optimizer, training=False)
     try:

@@ -7,6 +7,7 @@ import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from types import FunctionType
 from typing import Any, TypeVar
 
 import torch
@@ -15,12 +16,15 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from optimizers import hyperparameters
-from optimizers.compiled import CompiledRuleOptimizer, can_compile
+from optimizers.compiled import can_compile
+from optimizers.declarations import PACKAGE, USUAL_LIMITS, files_of_builtins
 from optimizers.eager import RuleOptimizer
 from optimizers.errors import OptimizerError, suggestion
 from optimizers.loading import load_object
 from optimizers.rule import Rule
 from optimizers.seeds import BatchedRule
+from optimizers.stepping import weights_of
+from optimizers.torch_private import complete_wrapper
 
 ENTRY_POINTS = "adabench.optimizers"
 
@@ -28,34 +32,59 @@ ENTRY_POINTS = "adabench.optimizers"
 Factory = Callable[..., Any]
 FactoryT = TypeVar("FactoryT", bound=Factory)
 
-_registered: dict[str, Factory] = {}
+_builtin: dict[str, Factory] = {}
+registered: dict[str, Factory] = {}
 
 
 def register(name: str, **attributes: Any) -> Callable[[FactoryT], FactoryT]:
-    """A decorator. `attributes` (`limits`, `search`, `parameter_groups`) are set on what it decorates."""
+    """Returns a decorator that names an optimizer, and sets `attributes` such as `limits` on it."""
     if not isinstance(name, str) or not name.replace("-", "_").isidentifier():
         raise OptimizerError(f'{name!r} cannot name an optimizer; write, for example, @register("mine")')
 
     def decorate(factory: FactoryT) -> FactoryT:
         _as_factory(name, factory)
         # The same definition may run again, as when its file is edited.
-        if _origin(taken := _registered.get(name, factory)) != _origin(factory):
+        if _origin(taken := _factories().get(name, factory)) != _origin(factory):
             raise OptimizerError(f"the name '{name}' is taken by {':'.join(_origin(taken))}; choose another")
         for key, value in attributes.items():
             setattr(factory, key, value)
-        _registered[name] = factory
+        registered[name] = factory
         return factory
 
     return decorate
 
 
+def builtin(name: str, base: Factory | None = None, **attributes: Any) -> Callable[[FactoryT], FactoryT]:
+    """As `register`, with the usual limits. A function of several optimizers is given each one's `base`."""
+
+    def decorate(definition: FactoryT) -> FactoryT:
+        factory = _builtin[name] = functools.partial(definition, base) if base else definition
+        for key, value in (attributes | {"limits": USUAL_LIMITS | attributes.get("limits", {})}).items():
+            setattr(factory, key, value)
+        return definition
+
+    return decorate
+
+
+def _factories() -> dict[str, Factory]:
+    _import_builtins()
+    return _builtin | registered
+
+
+@functools.cache
+def _import_builtins() -> None:
+    """Imports each module that defines one, so that a new optimizer needs no line here."""
+    for path in files_of_builtins():
+        importlib.import_module(".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts))
+
+
 def names() -> list[str]:
-    """Every registered name and entry point, without importing what they need."""
-    return sorted({*_registered, *_entry_points(*sys.path).names})
+    """Returns every registered name and entry point, without importing what they need."""
+    return sorted({*_factories(), *_entry_points(*sys.path).names})
 
 
 def create(name: str, params: ParamsT | nn.Module, *, compiled: bool = False, **hyper: Any) -> Optimizer:
-    """The optimizer that a registered name, an entry point, `file.py:Name` or `module:Name` stands for.
+    """Builds the optimizer that a name, an entry point, `file.py:Name` or `module:Name` stands for.
 
     Given a module, it takes the trainable parameters, in the groups that the optimizer asks for.
     `compiled` applies to the functional form, on a machine that has a compiler.
@@ -64,26 +93,43 @@ def create(name: str, params: ParamsT | nn.Module, *, compiled: bool = False, **
     hyper = hyperparameters.checked(name, factory, hyper)
     params = _parameters(factory, params)
     if not _is_rule(factory):
-        return _construct(name, factory, params, hyper)
+        built = _construct(name, factory, params, hyper)
+        set_fused(name, built, True)
+        return built
     optimizer = RuleOptimizer(params, factory(**hyper))
     for group in optimizer.param_groups:
         # A group may start with lr = 0, to be thawed later.
         own = {key: group[key] for key in vars(optimizer.rule) if key != "lr" or group[key] != 0}
         group.update(hyperparameters.checked(name, factory, own))
-    if compiled and all(can_compile(x.device.type) for g in optimizer.param_groups for x in g["params"]):
-        return CompiledRuleOptimizer(optimizer.param_groups, optimizer.rule)
+    optimizer.compiled = compiled and all(can_compile(x.device.type) for x in weights_of(optimizer))
     return optimizer
 
 
+def set_fused(name: str, optimizer: Optimizer, wanted: bool) -> bool:
+    """Turns torch's fused kernel on or off for a `fusable` optimizer on a GPU, and returns whether it is on.
+
+    Set on the groups, it does not make Lightning refuse to clip, as the constructor's switch does.
+    """
+    on_gpu = [
+        group
+        for group in optimizer.param_groups
+        if all(x.is_cuda and x.is_floating_point() for x in group["params"])
+    ]
+    fusable = on_gpu if on_gpu and getattr(resolve(name), "fusable", False) else []
+    for group in fusable:
+        group["fused"] = wanted or None
+    return wanted and bool(fusable)
+
+
 def batched(name: str, /, **hyper: Any) -> BatchedRule | None:
-    """The optimizer over a batch of seeds, or None if it has no functional form."""
+    """Builds the optimizer over a batch of seeds, or None if it has no functional form."""
     factory = resolve(name)
     hyper = hyperparameters.checked(name, factory, hyper)
     return BatchedRule(factory(**hyper)) if _is_rule(factory) else None
 
 
 def describe(name: str) -> dict[str, Any]:
-    """What a planner needs to know of an optimizer, as JSON values."""
+    """Returns what a planner needs to know of an optimizer, as JSON values."""
     factory = resolve(name)
     defaults = hyperparameters.defaults(factory)
     return {
@@ -92,7 +138,6 @@ def describe(name: str) -> dict[str, Any]:
         "limits": hyperparameters.limits(factory),
         "search": hyperparameters.as_json(getattr(factory, "search", {})),
         "file": _origin(factory)[0],
-        "closure": _needs_closure(factory),
     }
 
 
@@ -100,7 +145,7 @@ def resolve(name: str) -> Factory:
     if ":" in name or name.lower().endswith(".py"):
         return _as_factory(name, load_object(name))
     offered = [point.load() for point in _entry_points(*sys.path).select(name=name)]
-    found = {_as_factory(name, each) for each in [*offered, _registered.get(name)] if each is not None}
+    found = {_as_factory(name, each) for each in [*offered, _factories().get(name)] if each is not None}
     if not found:
         raise OptimizerError(f"unknown optimizer '{name}'; {suggestion(name, names())}")
     if len(found) > 1:
@@ -122,7 +167,12 @@ def _as_factory(name: str, candidate: object) -> Factory:
         if not hasattr(candidate, "direction"):
             raise OptimizerError(f"{name} is a Rule without a step; define direction(self, g, ...)")
         return candidate
-    if inspect.isfunction(candidate) and list(inspect.signature(candidate).parameters)[:1] == ["params"]:
+    is_function = isinstance(candidate, FunctionType | functools.partial)
+    if (
+        callable(candidate)
+        and is_function
+        and list(inspect.signature(candidate).parameters)[:1] == ["params"]
+    ):
         return candidate
     raise OptimizerError(f"{name} is not an optimizer; subclass torch.optim.Optimizer or optimizers.Rule")
 
@@ -132,18 +182,13 @@ def _is_rule(factory: Factory) -> bool:
 
 
 def _origin(factory: Factory) -> tuple[str, str]:
+    """Returns the file that defines it, and its name there."""
+    factory = factory.func if isinstance(factory, functools.partial) else factory
     try:
         file = str(Path(inspect.getfile(factory)).resolve())
     except (OSError, TypeError):  # defined at a prompt or in a notebook
         file = ""
     return file, factory.__qualname__
-
-
-def _needs_closure(factory: Factory) -> bool:
-    if not (inspect.isclass(factory) and issubclass(factory, Optimizer)):
-        return False
-    after_self = list(inspect.signature(factory.step).parameters.values())[1:2]
-    return any(each.kind is each.POSITIONAL_OR_KEYWORD and each.default is each.empty for each in after_self)
 
 
 def _parameters(factory: Factory, params: ParamsT | nn.Module) -> list[Any]:
@@ -171,10 +216,7 @@ def _construct(name: str, factory: Factory, params: list[Any], hyper: dict[str, 
         raise OptimizerError(f"{name}: {str(error).splitlines()[0]}") from error
     if not isinstance(optimizer, Optimizer):
         raise OptimizerError(f"{name} returned {type(optimizer).__name__}; return a torch.optim.Optimizer")
-    if not hasattr(optimizer, "_optimizer_step_pre_hooks"):  # a wrapper that skipped Optimizer.__init__
-        Optimizer.__setstate__(
-            optimizer, {key: {} for key in ("defaults", "state") if not hasattr(optimizer, key)}
-        )
+    complete_wrapper(optimizer)
     # A constructor's **kwargs would swallow a misspelled name.
     hyperparameters.refuse_unknown(name, hyper, hyperparameters.defaults(factory) | optimizer.defaults)
     return optimizer

@@ -4,11 +4,11 @@ Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Opti
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, root, zeros
 
 
-@register("rmsprop", limits={"beta": "[0, 1)", "eps": "[0, inf)"})
+@builtin("rmsprop", limits={"beta": "[0, 1)", "eps": "[0, inf)"})
 class RMSProp(Rule):
     """Unlike `torch.optim.RMSprop`, it divides by the largest average so far, and ε is inside the root."""
 
@@ -16,7 +16,7 @@ class RMSProp(Rule):
     beta: float = 0.99
     eps: float = 1e-8
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "v", "v_hat")

@@ -32,6 +32,9 @@ class Rule:
     observe: ClassVar[Callable[..., None]]
     # A promise that `direction` treats each coordinate alone, so that drivers may split or stack tensors.
     elementwise: ClassVar[bool] = False
+    # A promise that `direction` reads no shape, and no tensor's value on the host. Runs then compile its step
+    # unasked, record it as a CUDA graph, and step small tensors as one vector. It is not inherited.
+    traceable: ClassVar[bool] = False
     # Weight decay shrinks x, as in AdamW, instead of being added to the gradient.
     decoupled: ClassVar[bool] = False
     inputs: ClassVar[tuple[str, ...]] = ()
@@ -54,11 +57,6 @@ class Rule:
         return {}
 
 
-def is_builtin(rule: Rule) -> bool:
-    """Of these rules it is known that they read no shape, and no tensor's value on the host."""
-    return type(rule).__module__.startswith("optimizers.")
-
-
 def zeros(x: Tensor, *names: str) -> State:
     return {name: torch.zeros_like(x) for name in names}
 
@@ -69,7 +67,7 @@ def root(v: Tensor, eps: float) -> Tensor:
 
 
 def checked_state(rule: Rule, state: State) -> State:
-    """What `init` returned, if it gives `direction` all that it names."""
+    """Returns what `init` returned, if it gives `direction` all that it names."""
     owner, others = type(rule).__name__, {"x", "t", *rule.init_shared()}
     if taken := others & state.keys():
         raise OptimizerError(f"{owner}.init returns '{min(taken)}', a name that is taken; rename it")
@@ -82,7 +80,7 @@ def checked_state(rule: Rule, state: State) -> State:
 
 
 def gradient(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
-    """The gradient that the rule consumes."""
+    """Returns the gradient that the rule consumes."""
     if rule.decoupled or _is_off(rule.weight_decay):
         return g
     if isinstance(rule.weight_decay, Tensor):
@@ -91,7 +89,7 @@ def gradient(rule: Rule, x: Tensor, g: Tensor) -> Tensor:
 
 
 def advance(rule: Rule, x: Tensor, g: Tensor, state: dict[str, Any]) -> None:
-    """One step of one tensor, in place."""
+    """Takes one step of one tensor, in place."""
     known = {"x": x, **state}
     direction = rule.direction(gradient(rule, x, g), **{name: known[name] for name in rule.inputs})
     if rule.decoupled and not _is_off(rule.weight_decay):

@@ -4,18 +4,18 @@ Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Opti
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@register("sgdm")
+@builtin("sgdm")
 class SGDM(Rule):
     """The same rule as `torch.optim.SGD(momentum=μ)`."""
 
     lr: float = 0.1
     momentum: float = 0.9
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "b")

@@ -18,7 +18,7 @@ UNREACHABLE = re.compile("unable to contact|timed out|temporarily|configuration 
 
 
 @dataclass(frozen=True)
-class Task:
+class QueueLine:
     """A line of the queue: a job, or one task of an array."""
 
     job: str
@@ -59,7 +59,7 @@ def submit(script: Path) -> str:
     return _call("sbatch", "--parsable", *options, str(script)).split()[-1].partition(";")[0]
 
 
-def queue() -> list[Task]:
+def queue() -> list[QueueLine]:
     """This user's jobs that have not ended."""
     tasks = []
     for line in _call(
@@ -67,7 +67,7 @@ def queue() -> list[Task]:
     ).splitlines():
         if line.count("|") >= 4:
             job, index, state, name, reason = line.split("|", 4)
-            tasks.append(Task(job, int(index) if index.isdigit() else None, name, state, reason))
+            tasks.append(QueueLine(job, int(index) if index.isdigit() else None, name, state, reason))
     return tasks
 
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
+from bench.config.hardware import Hardware
+from bench.config.settings import Settings, build
 from bench.errors import InputError, unknown
-from bench.runs.hardware import Hardware
-from bench.runs.settings import Settings, build
 from bench.sweeps import yamlfile
 
 TABLES = ("directives", "last_job")

@@ -7,20 +7,21 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from bench.config.settings import from_plain
 from bench.errors import InputError, WorkError
-from bench.runs.folder import DONE
-from bench.runs.signals import Stop
-from bench.sweeps.launcher import Launch
+from bench.launch.pool import Pool, Slot
+from bench.launch.signals import Stop
+from bench.results.folder import DONE
+from bench.revision import ROOT
 from bench.sweeps.local import single_threaded
-from bench.sweeps.outcome import Outcome
 from bench.sweeps.plan import Plan
-from bench.sweeps.pool import Pool, Slot
+from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.scoreboard import describe_crashes, scoreboard
 from bench.sweeps.tuning import Tuning
 from slurm import client
 from slurm.cluster import Cluster
 from slurm.launcher import Slurm
-from slurm.snapshot import ROOT, Snapshot
+from slurm.snapshot import Snapshot
 from slurm.submissions import LAST
 
 IDLE_RESTARTS = 5  # after this many, a task that reaches its time limit without a step gives up
@@ -42,7 +43,7 @@ def _make_runs(orders: dict[str, Any]) -> int:
         before = _progress(plan)
         pool = Pool([single_threaded(run) for run in plan.missing()], [_job_step(plan)], stop)
         pool.drain(lambda _: None, is_strict=False)
-        for summary in Outcome(plan, Launch(pool.crashes)).summaries:
+        for summary in SweepResult(plan, Launch(pool.crashes)).summaries:
             print(summary["id"], summary["status"], summary.get("cause") or "", flush=True)
         if not stop.signal or all(run.id in pool.crashes for run in plan.missing()):
             return int(bool(pool.crashes))
@@ -69,16 +70,16 @@ def _job_step(plan: Plan) -> Slot:
 def _conclude(orders: dict[str, Any]) -> int:
     from bench.reports import write_report
 
-    outcome, is_whole = Outcome(Plan.from_json(orders["plan"]), Launch()), True
+    outcome, is_whole = SweepResult(Plan.from_json(orders["plan"]), Launch()), True
     if orders["tuning"]:
-        tuning = Tuning.from_json(orders["tuning"])
+        tuning = from_plain(Tuning, orders["tuning"])
         choices = tuning.choose(outcome)
         print(*(choice.sentence for choice in choices), describe_crashes(outcome), sep="\n")
         if not (fresh := tuning.fresh_plan(choices)):
             return 1
         is_whole = all(choice.winner for choice in choices)
         launcher = Slurm(Cluster.model_validate(orders["cluster"]), orders["sweep"], Snapshot(ROOT))
-        outcome = Outcome(fresh, launcher.launch(fresh, lambda *_: None))
+        outcome = SweepResult(fresh, launcher.launch(fresh, lambda *_: None))
     print(scoreboard(outcome), flush=True)
     if not outcome.launch.jobs:
         outcome.publish()

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from bench.config.identity import Configuration, Run, digest
+from bench.config.settings import to_plain
 from bench.errors import InputError, WorkError
-from bench.runs.files import write_json, writing
-from bench.runs.identity import Configuration, Run, digest
-from bench.sweeps.launcher import Launch, Launcher, OnProgress
+from bench.results.files import write_json, writing
+from bench.sweeps.launcher import Launcher, OnProgress
 from bench.sweeps.plan import Plan
+from bench.sweeps.result import Launch
 from bench.sweeps.tuning import Tuning
 from bench.wording import plural
 from slurm import client, submissions
@@ -150,7 +152,7 @@ class Slurm(Launcher):
             "sweep": self._sweep,
             "cluster": self._cluster.model_dump(),
             "plan": plan.changed(snapshot.pointed).to_json(),
-            "tuning": tuning and tuning.changed(snapshot.pointed).to_json(),
+            "tuning": tuning and to_plain(tuning.changed(snapshot.pointed)),
         }
         write_json(folder / f"{LAST}.json", conclusion)
         ids = {part: [[run.id for run in pack] for pack in packs] for part, packs in work.arrays.items()}

@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 
 import jinja2
 
+from bench.config.settings import Placement
 from bench.errors import InputError
-from bench.runs.settings import Placement
 from slurm.cluster import Cluster, is_about_gpus
 from slurm.submissions import LAST, job_name
 

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from bench.runs.files import writing
-from bench.runs.identity import Configuration
-from bench.runs.plugins import check_unchanged
-from bench.runs.revision import NOTE, ROOT, commit
+from bench.config.identity import Configuration
+from bench.plugins.sources import check_unchanged
+from bench.results.files import writing
+from bench.revision import NOTE, ROOT, commit
 
 PACKAGES = ("bench", "configs", "datamodules", "optimizers", "slurm")
 START = """\

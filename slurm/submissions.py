@@ -10,8 +10,8 @@ from datetime import datetime
 from pathlib import Path
 
 from bench.errors import InputError
-from bench.runs.files import write_json
-from bench.runs.folder import FORMAT, read_document
+from bench.results.files import write_json
+from bench.results.folder import FORMAT, read_document
 from slurm import client
 
 LAST = "last"  # the part that follows the arrays, whose parts are numbers
@@ -20,7 +20,7 @@ RECORD = "submission.json"
 
 @dataclass(frozen=True)
 class Queued:
-    task: client.Task
+    task: client.QueueLine
     sweep: str
     runs: list[str]
     concludes: str | None  # for a last job: what it will conclude

@@ -70,4 +70,4 @@ def quick_plugins(monkeypatch):
     """Asks plug-ins about themselves in this process, which spares each test an import of torch."""
     from tests.running import ask_here
 
-    monkeypatch.setattr("bench.runs.plugins._ask", ask_here)
+    monkeypatch.setattr("bench.plugins.finding._ask", ask_here)

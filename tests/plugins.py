@@ -12,6 +12,8 @@ import torch
 from torch import nn
 from torch.utils.data import TensorDataset
 
+import optimizers
+from bench.measures import Measurement, Metric
 from bench.tasks import Task
 
 
@@ -299,3 +301,63 @@ def wrapped_step(params, lr=0.1):
     step = optimizer.step
     optimizer.step = lambda closure: step(lambda: closure())
     return optimizer
+
+
+class WatchesGradients(Plain):
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr)
+        for x, _ in self.pairs():
+            x.register_hook(lambda gradient: gradient / 2)
+
+
+class Halves(Plain):
+    """Moves the weights halfway to 1 when it is built."""
+
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr)
+        for x, _ in self.pairs():
+            x.data.add_(1).div_(2)
+
+
+class Scored(Bowl):
+    """Has a score of its own, 1 − f, on which it chooses."""
+
+    metrics = {"fit": "max"}  # noqa: RUF012
+    objective = "val_fit"
+
+    def scores(self, batch):
+        return {"loss": self.loss(batch), "fit": 1 - self.loss(batch)}
+
+
+class FirstEntry(Measurement):
+    """The mean over the steps of the gradient's first entry."""
+
+    metrics = (Metric("first_entry", "mean first entry", ".2f", larger_is_worse=False),)
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.total = subject.zeros()
+
+    def observe(self, step):
+        self.total += self.subject.coordinates(step.gradients[0])[..., 0]
+
+    def history(self, t, is_curve_point, is_last):
+        return {"first_entries": self.total}
+
+    def results(self, t):
+        return {"first_entry": self.total / t}
+
+
+class Clashes(FirstEntry):
+    metrics = (Metric("s", "another s"),)
+
+
+class TraceableSign(optimizers.Rule):
+    traceable = True
+
+    def direction(self, g):
+        return g.sign()
+
+
+class InheritsSign(TraceableSign):
+    pass

@@ -1,5 +1,6 @@
 """Runs for tests: in this process, or as real processes forked from one that has already imported torch."""
 
+import inspect
 import json
 import multiprocessing
 import os
@@ -10,12 +11,13 @@ from pathlib import Path
 import torch
 
 import bench
-import bench.runs.neural
-import bench.runs.rank
+import bench.launch.rank_process
+import bench.training.engine
 from bench.cli import main
-from bench.runs import plugins
-from bench.runs.folder import RunFolder
-from bench.runs.interview import interview
+from bench.plugins import finding
+from bench.plugins.inspect_plugin import inspect_plugin
+from bench.results.folder import RunFolder
+from optimizers.loading import load_object
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "tests" / "plugins.py"
@@ -24,8 +26,8 @@ FORKS.set_forkserver_preload([__name__])
 
 
 def ask_here(kind, source):
-    facts = interview(kind, source)
-    return facts if "error" in facts else facts | {"files": [facts["file"]]}
+    facts = inspect_plugin(kind, source)
+    return facts if "error" in facts else facts | {"files": [inspect.getfile(load_object(source))]}
 
 
 def merged(*arguments):
@@ -76,7 +78,7 @@ def _child(arguments, variables, scratch, before):
     os.environ.update(variables)
     for number, name in enumerate(["stdout", "stderr"], start=1):
         os.dup2(os.open(Path(scratch) / name, os.O_WRONLY | os.O_CREAT), number)
-    plugins._ask = ask_here
+    finding._ask = ask_here
     if before:
         before()
     raise SystemExit(main(arguments))

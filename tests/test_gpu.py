@@ -5,12 +5,12 @@ import warnings
 import pytest
 import torch
 
-from bench.callbacks.observer import StepObserver
 from bench.tasks.lstm import LSTM
+from bench.training.module import TrainingModule
 from tests.running import PLUGINS, custom, run, stored, weights
-from tests.runs.test_resume import DROPOUT, one_step_at_a_time
 from tests.tasks.test_models import NO_DROPOUT
-from tests.tasks.test_recorded import OPTIMIZERS
+from tests.training.test_graphs import MEASURED, RECORDED_UPDATES, UNRECORDED_UPDATES
+from tests.training.test_resume import DROPOUT, one_step_at_a_time
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("quick_plugins")]
 GPU = "accelerator=cuda"
@@ -43,18 +43,33 @@ def test_the_measurements_are_the_cpus(tmp_path, family, request):
 
 
 @FAMILIES
-@pytest.mark.parametrize(
-    "more", [["precision=32", *OPTIMIZERS[0]], *(["precision=bf16", *each] for each in OPTIMIZERS[1:5])]
-)
-def test_graphs_change_no_bit(tmp_path, family, more, request, monkeypatch):
-    arguments = [*request.getfixturevalue(family), GPU, *more, *(DROPOUT if family == "tiny_text" else [])]
-    replay, replays = torch.cuda.CUDAGraph.replay, []
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(1) or replay(graph))
-    steps = run(tmp_path / "replayed", *arguments)["steps"]
-    assert len(replays) > steps  # the probes too
-    monkeypatch.setattr("bench.runs.neural._records", lambda *_: False)
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+@pytest.mark.parametrize(("optimizer", "graphs"), UNRECORDED_UPDATES)
+def test_graphs_of_all_but_the_update_change_no_bit(
+    tmp_path, family, precision, optimizer, graphs, request, monkeypatch
+):
+    arguments = [*request.getfixturevalue(family), GPU, optimizer, f"precision={precision}", "clip=0.3"]
+    arguments += DROPOUT if family == "tiny_text" else []
+    assert run(tmp_path / "replayed", *arguments)["plan"]["graphs"] == graphs
+    monkeypatch.setattr("bench.training.plan.GRAPH_DEVICES", ())  # fast=false would change the kernels too
     run(tmp_path / "launched", *arguments)
     assert stored(tmp_path / "replayed") == stored(tmp_path / "launched")
+
+
+@FAMILIES
+@pytest.mark.parametrize("optimizer", RECORDED_UPDATES)
+def test_all_fast_paths_together_give_the_plain_step_to_rounding(tmp_path, family, optimizer, request):
+    arguments = [
+        *request.getfixturevalue(family),
+        GPU,
+        optimizer,
+        "optimizer.lr=0.0013",
+        "clip=0.3",
+        "steps=5",
+    ]
+    assert run(tmp_path / "fast", *arguments)["plan"]["graphs"] == [*MEASURED, "update"]
+    run(tmp_path / "plain", *arguments, "fast=false")
+    torch.testing.assert_close(weights(tmp_path / "fast"), weights(tmp_path / "plain"), rtol=1e-2, atol=1e-3)
 
 
 def test_a_graph_never_reads_weights_that_have_moved(tmp_path, tiny_text):
@@ -72,7 +87,8 @@ def test_a_seed_does_not_depend_on_the_runs_before_it(tmp_path, tiny_text):
 @pytest.mark.parametrize(("precision", "error"), [(torch.float32, 2e-3), (torch.bfloat16, 3e-2)])
 def test_the_widened_lstm_has_the_gradients_of_the_plain_one(precision, error):
     torch.manual_seed(0)
-    model, words = LSTM(50, 40, 115, **NO_DROPOUT, input_gain=3), torch.randint(50, (6, 30))
+    model, words = LSTM(50, 40, 115, **NO_DROPOUT | {"input_gain": 3}), torch.randint(50, (6, 30))
+    model.is_padded = True
 
     def gradient(device):
         with torch.autocast(device, torch.bfloat16, enabled=device == "cuda" and precision != torch.float32):
@@ -88,7 +104,7 @@ def test_the_widened_lstm_has_the_gradients_of_the_plain_one(precision, error):
 
 
 def test_bf16_keeps_gradients_that_fp16_would_lose():
-    model = LSTM(10, embedding=8, hidden=8).cuda()
+    model = LSTM(10, embedding=8, hidden=8, **NO_DROPOUT).cuda()
     with torch.autocast("cuda", torch.bfloat16):
         output = model(torch.randint(10, (4, 5), device="cuda")).raw
     (output.float().sum() * 1e-12).backward()
@@ -97,25 +113,26 @@ def test_bf16_keeps_gradients_that_fp16_would_lose():
 
 def test_the_compiled_step_is_the_eager_one(tmp_path, tiny_text):
     arguments = (*tiny_text, GPU, "task.hidden=256", "optimizer=amsgrad", "steps=5")
-    run(tmp_path / "eager", *arguments)
-    run(tmp_path / "compiled", *arguments, "compile=true")
+    run(tmp_path / "eager", *arguments, "fast=false")
+    summary = run(tmp_path / "compiled", *arguments, "compile=true")
+    assert summary["plan"]["compiled"] and summary["timing"]["compilation"] > 0
     torch.testing.assert_close(
         weights(tmp_path / "compiled"), weights(tmp_path / "eager"), rtol=1e-3, atol=1e-4
     )
 
 
 def test_per_step_diagnostics_never_wait_for_the_device(tmp_path, tiny_text, monkeypatch):
-    see = StepObserver._see
+    measure = TrainingModule.measure
 
-    def strictly(observer, optimizer):
+    def strictly(module, t):
         with warnings.catch_warnings(action="ignore"):
-            torch.cuda.set_sync_debug_mode("error")
+            torch.cuda.set_sync_debug_mode("default" if t == 2 else "error")  # step 2 checks the graph
         try:
-            see(observer, optimizer)
+            measure(module, t)
         finally:
             torch.cuda.set_sync_debug_mode("default")
 
-    monkeypatch.setattr(StepObserver, "_see", strictly)
+    monkeypatch.setattr(TrainingModule, "measure", strictly)
     assert run(tmp_path, *tiny_text, GPU)["status"] == "finished"
 
 

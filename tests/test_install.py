@@ -15,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from bench.runs.interview import interview
+from bench.plugins.inspect_plugin import inspect_plugin
 from tests.slurm.conftest import _cluster_folder, cluster  # noqa: F401
 from tests.waiting import wait_until
 
@@ -155,7 +155,7 @@ def test_a_plug_in_that_imports_a_namesake_of_our_packages_is_told_so(tmp_path, 
     (tmp_path / own).parent.mkdir(exist_ok=True)
     (tmp_path / own).write_text("LR = 1\n")
     (tmp_path / "my.py").write_text(f"from {own.removesuffix('.py').replace('/', '.')} import LR\n")
-    assert "rename yours" in interview("optimizer", f"{tmp_path}/my.py:Mine")["error"]
+    assert "rename yours" in inspect_plugin("optimizer", f"{tmp_path}/my.py:Mine")["error"]
 
 
 def imported_names():

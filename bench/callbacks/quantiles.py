@@ -6,7 +6,9 @@ from typing import Any
 
 from lightning import Callback, LightningModule, Trainer
 
-from bench.metrics import METRICS, Metric
+from bench.callbacks.adapter import MeasurementCallback
+from bench.measures.measurements import declared_metrics
+from bench.metrics import Metric, Metrics
 
 ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 
@@ -14,7 +16,7 @@ ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 class SeedQuantiles(Callback):
     """Give one instance to the `Trainer` of every seed; `metrics` then has the quantiles over them.
 
-    At the end of each fit it takes the logged metrics in `names`, and the `metrics` of the other callbacks.
+    At the end of each fit it takes the logged metrics in `names`, and those of the measurements' callbacks.
     Larger is worse, except for accuracies and the names in `larger_is_better`. A fit whose training loss was
     not finite at its end has diverged, and counts as the worst value of every metric. One that stopped
     before a measurement was complete is left out of that measurement.
@@ -26,6 +28,7 @@ class SeedQuantiles(Callback):
         self.confidence = confidence
         self.seeds: list[dict[str, float]] = []
         self._diverged: list[bool] = []
+        self._declared: Metrics = {}
         self._last_loss: Any = None
 
     def on_before_backward(self, trainer: Trainer, pl_module: LightningModule, loss: Any) -> None:
@@ -39,9 +42,9 @@ class SeedQuantiles(Callback):
             )
         values = {name: float(trainer.callback_metrics[name]) for name in self.names}
         for callback in trainer.callbacks:  # type: ignore[attr-defined]
-            measured = {} if isinstance(callback, SeedQuantiles) else getattr(callback, "metrics", {})
-            if isinstance(measured, dict):
-                values |= {name: value for name, value in measured.items() if name in METRICS}
+            if isinstance(callback, MeasurementCallback):
+                self._declared |= declared_metrics(callback.kinds, {})
+                values |= {name: value for name, value in callback.metrics.items() if name in self._declared}
         diverged = self._last_loss is not None and not self._last_loss.isfinite()
         self.seeds.append(dict.fromkeys(values, math.nan) if diverged else values)
         self._diverged.append(diverged)
@@ -49,12 +52,12 @@ class SeedQuantiles(Callback):
     @property
     def metrics(self) -> dict[str, dict[float, dict[str, Any]]]:
         """By metric and δ: `value`, `bound` (None with too few seeds) and `more_seeds_needed`."""
-        from bench.runs.quantiles import metric_quantiles  # with pandas, which a run has no other use for
+        from bench.results.quantiles import metric_quantiles
 
         found = {}
         for name in dict.fromkeys(name for seed in self.seeds for name in seed):
             is_better = name in self.larger_is_better or ACCURACY.search(name)
-            metric = Metric(name, name, larger_is_worse=not is_better)
+            metric = self._declared.get(name) or Metric(name, name, larger_is_worse=not is_better)
             fits = zip(self.seeds, self._diverged, strict=True)
             values = (seed.get(name, math.nan) for seed, diverged in fits if diverged or name in seed)
             found[name] = {row["delta"]: row for row in metric_quantiles(metric, values, self.confidence)}

@@ -15,7 +15,7 @@ from typing import Any
 from rich.console import Console, RenderableType
 
 from bench.errors import InputError, WorkError, unknown
-from bench.runs.files import to_json
+from bench.results.files import to_json
 
 COMMANDS = {
     "run": "make one run; the command word may be left out",

@@ -8,8 +8,8 @@ Examples:
 from pydantic import Field
 
 from bench.cli import Result
-from bench.runs.overrides import parse_single
-from bench.runs.settings import FolderOptions, build
+from bench.config.overrides import parse_single
+from bench.config.settings import FolderOptions, build
 from slurm.submissions import cancel_sweep
 
 

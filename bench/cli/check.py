@@ -12,11 +12,11 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
+from bench.config.catalog import check_installed, find_optimizer, names
+from bench.config.overrides import parse_single
 from bench.errors import InputError, unknown
-from bench.runs import plugins
-from bench.runs.log import explain
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import find
+from bench.plugins.finding import is_plugin
+from bench.plugins.tracebacks import explain
 
 
 def main(arguments: list[str]) -> Result:
@@ -27,8 +27,8 @@ def main(arguments: list[str]) -> Result:
             raise unknown("setting", key, ["optimizer", "optimizer.lr"])
     if name is None:
         raise InputError("Name the optimizer to check, as in `check optimizer=my_optimizer.py:MyOptimizer`.")
-    if not plugins.is_plugin("optimizer", name):
-        find("optimizer", name)  # a typo is answered before torch is imported
+    if name in names("optimizer") or not is_plugin("optimizer", name):
+        check_installed(find_optimizer(name))  # a typo is answered before torch is imported
 
     from optimizers import OptimizerError
     from optimizers.checks import check

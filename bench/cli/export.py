@@ -10,8 +10,8 @@ from typing import Literal
 from pydantic import Field
 
 from bench.cli import Result
-from bench.runs.overrides import parse_single
-from bench.runs.settings import Folder, FolderOptions, build
+from bench.config.overrides import parse_single
+from bench.config.settings import Folder, FolderOptions, build
 from bench.wording import left_out
 
 

@@ -4,8 +4,8 @@ import importlib
 import textwrap
 
 from bench.cli import COMMANDS, Result
-from bench.runs.catalog import names
-from bench.runs.settings import Placement, Recipe, describe
+from bench.config.catalog import names
+from bench.config.settings import Placement, Recipe, dotted_keys
 
 INTRODUCTION = """\
 adabench benchmarks stochastic optimizers, and measures what convergence theorems speak of.
@@ -35,11 +35,11 @@ def show_help(command: str) -> Result:
             f"its settings are {kind}.<name>"
             for kind in ("task", "optimizer", "schedule")
         }
-        settings = choices | describe(Recipe) | describe(Placement)
+        settings = choices | dotted_keys(Recipe) | dotted_keys(Placement)
         parts = [INTRODUCTION, _section("Commands (each has its own --help)", COMMANDS)]
     else:
         module = importlib.import_module(f"bench.cli.{command}")
-        settings = describe(module.Options) if hasattr(module, "Options") else {}
+        settings = dotted_keys(module.Options) if hasattr(module, "Options") else {}
         parts = [(module.__doc__ or "").strip()]
     text = "\n\n".join([*parts, _section("Settings", settings)] if settings else parts)
     return Result({"help": text}, text)

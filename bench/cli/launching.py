@@ -8,8 +8,8 @@ from bench.errors import InputError
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions
-from bench.sweeps.outcome import Outcome
 from bench.sweeps.plan import Plan
+from bench.sweeps.result import SweepResult
 from bench.sweeps.scoreboard import MOST_CONFIGURATIONS, labels
 from bench.sweeps.tuning import Tuning
 
@@ -25,16 +25,16 @@ def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launch
     return Slurm(read_cluster(options.launcher, cluster))
 
 
-def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Outcome:
+def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> SweepResult:
     with progress_bar(title, "percent") as on_progress:
-        return Outcome(plan, launcher.launch(plan, on_progress, tuning))
+        return SweepResult(plan, launcher.launch(plan, on_progress, tuning))
 
 
 def dry_run(plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Result:
     missing = plan.missing()
     planned, to_do = (Counter(run.configuration.group for run in runs) for runs in (plan.runs, missing))
     lines = [
-        f"{plan.configurations[group].config['task']['name']} {label}: "
+        f"{plan.configurations[group].config.task.name} {label}: "
         f"{planned[group] - to_do[group]:,} of {planned[group]:,} done"
         for group, label in list(labels(plan.configurations).items())[:MOST_CONFIGURATIONS]
     ]

@@ -6,6 +6,7 @@ Examples:
   adabench list task=ptb optimizer=amsgrad    one optimizer, with its citation and search space
 """
 
+from collections.abc import Iterable
 from typing import Any
 
 from pydantic import Field
@@ -13,11 +14,12 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
-from bench.runs import plugins
-from bench.runs.catalog import Entry, builtin, names
-from bench.runs.overrides import flatten, parse_single, spell
-from bench.runs.resolve import DEFAULTS, find
-from bench.runs.settings import Settings, build
+from bench.config.catalog import find_optimizer, find_other, find_task, names
+from bench.config.overrides import flatten, parse_single, spell
+from bench.config.resolve import DEFAULTS
+from bench.config.settings import Settings, build
+from bench.config.specs import OptimizerSpec, Spec, TaskSpec
+from bench.plugins.finding import installed
 
 
 class Options(Settings):
@@ -29,20 +31,16 @@ class Options(Settings):
 
 def main(arguments: list[str]) -> Result:
     options = build(Options, parse_single(arguments))
-    task = find("task", options.task or DEFAULTS["task"])
-    shown = {
-        "tasks": [task] if options.task or options.optimizer else _all("task"),
-        "optimizers": [find("optimizer", options.optimizer)] if options.optimizer else _all("optimizer"),
-        "schedules": [] if options.task or options.optimizer else _all("schedule"),
+    task = find_task(options.task or DEFAULTS["task"])
+    shows_all = not (options.task or options.optimizer)
+    shown: dict[str, Iterable[Spec]] = {
+        "tasks": map(find_task, names("task")) if shows_all else [task],
+        "optimizers": map(find_optimizer, [options.optimizer] if options.optimizer else names("optimizer")),
+        "schedules": [find_other("schedule", name) for name in names("schedule") if shows_all],
     }
-    document = {
-        title: {entry.name: _facts(entry, entry if entry.kind == "task" else task) for entry in entries}
-        for title, entries in shown.items()
-    }
+    document = {title: {spec.name: _facts(spec, task) for spec in specs} for title, specs in shown.items()}
     if not options.optimizer:
-        document["optimizers"] |= {
-            name: {"summary": "from an installed package"} for name in plugins.installed()
-        }
+        document["optimizers"] |= {name: {"summary": "from an installed package"} for name in installed()}
     titles = {
         "tasks": "task=",
         "optimizers": f"optimizer= (defaults on {task.name})",
@@ -57,15 +55,12 @@ def main(arguments: list[str]) -> Result:
     return Result(document, Group(*(part for table in tables for part in (table, "")), example))
 
 
-def _all(kind: str) -> list[Entry]:
-    return [builtin(kind, name) for name in names(kind)]
-
-
-def _facts(entry: Entry, task: Entry) -> dict[str, Any]:
-    settings = {f"{entry.kind}.{key}": value for key, value in entry.section("settings", task).items()}
-    facts = {key: entry.facts[key] for key in ("summary", "citation", "requires") if key in entry.facts}
-    search = {"search": entry.section("search", task)} if entry.kind == "optimizer" else {}
-    return facts | {"settings": flatten(entry.facts.get("recipe", {})) | settings} | search
+def _facts(spec: Spec, task: TaskSpec) -> dict[str, Any]:
+    facts = {key: value for key in ("summary", "citation", "requires") if (value := getattr(spec, key, None))}
+    settings = spec.settings_on(task) if isinstance(spec, OptimizerSpec) else spec.settings
+    recipe = flatten(spec.recipe) if isinstance(spec, TaskSpec) else {}
+    facts["settings"] = recipe | {f"{spec.kind}.{key}": value for key, value in settings.items()}
+    return facts | ({"search": spec.search_on(task)} if isinstance(spec, OptimizerSpec) else {})
 
 
 def _table(title: str, entries: dict[str, dict[str, Any]], in_full: bool) -> Table:

@@ -12,10 +12,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 
 from bench.cli import Result
+from bench.config.overrides import parse_single
+from bench.config.settings import build
 from bench.reports.grids import Cell, Grid
 from bench.reports.options import Options
-from bench.runs.overrides import parse_single
-from bench.runs.settings import build
 from bench.wording import left_out
 
 MOST_TABLES = 10

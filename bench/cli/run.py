@@ -7,26 +7,25 @@ from rich.table import Table
 
 from bench.cli import Result, console
 from bench.cli.progress import progress_bar
-from bench.metrics import METRICS
-from bench.runs.execute import execute
-from bench.runs.identity import Run
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import resolve
-from bench.runs.signals import Stop
-from bench.runs.world import launched_world
-
-SHOWN_BESIDE_ANOTHER = {"avg_sq_grad_norm_se", "s_ceiling"}
+from bench.config.identity import Run
+from bench.config.overrides import parse_single
+from bench.config.process_layout import launched_layout
+from bench.config.resolve import resolve
+from bench.launch.execute import execute
+from bench.launch.signals import Stop
+from bench.metrics import Metrics, declared_in
+from bench.results.folder import folder_of
 
 
 def main(arguments: list[str]) -> Result:
     run = resolve(parse_single(arguments))
-    world = launched_world(run.placement)
+    layout = launched_layout(run.placement)
     heading = run.heading()
     title = f"{heading['task']}, {heading['optimizer']}, seed {run.seed}"
     with Stop().listening(then_ignore=True) as stop, progress_bar(title, "steps") as on_progress:
         summary = execute(run, stop, on_progress)
     status = {"crashed": 1, "interrupted": 128 + summary.get("signal", 0)}.get(summary["status"], 0)
-    if world and not world.leads:
+    if layout and not layout.leads:
         return Result(None, Group(), status)
     if summary["status"] == "crashed":
         console(stderr=True).print(f"error: {summary['cause']}", soft_wrap=True)
@@ -41,22 +40,29 @@ def _view(title: str, run: Run, summary: dict[str, Any]) -> RenderableType:
             seconds = sum(timing.values())
             share = timing["diagnostics"] / seconds if seconds else 0
             first = f"{title}: finished {steps} in {seconds:,.0f} s ({share:.0%} in diagnostics)"
-            return Group(first, "", _table(summary["metrics"]), "", f"Saved in {run.folder.path}")
+            return Group(
+                first,
+                "",
+                _table(summary["metrics"], declared_in(summary)),
+                "",
+                f"Saved in {folder_of(run).path}",
+            )
         case "diverged":
             return f"{title}: diverged, since {summary['cause']}. Try a smaller optimizer.lr."
         case "interrupted":
             return f"{title}: {summary['cause']} after {steps}. The same command goes on from there."
-    return f"{title}: crashed after {steps}. The log is {run.folder.log}"
+    return f"{title}: crashed after {steps}. The log is {folder_of(run).log}"
 
 
-def _table(metrics: dict[str, float | None]) -> Table:
+def _table(metrics: dict[str, float | None], declared: Metrics) -> Table:
     table = Table("measure", "value", "key", box=None, pad_edge=False)
-    for name, metric in METRICS.items():
-        if name not in metrics or name in SHOWN_BESIDE_ANOTHER:
+    for name, metric in declared.items():
+        is_shown_beside_another = name.endswith(("_se", "_ceiling")) and name.rpartition("_")[0] in metrics
+        if name not in metrics or is_shown_beside_another:
             continue
         value = metric.show(metrics[name])
         if metrics.get(f"{name}_se"):
-            value += f" ± {METRICS[f'{name}_se'].show(metrics[f'{name}_se'])}"
+            value += f" ± {metrics[f'{name}_se']:.2g}"
         if metrics.get(f"{name}_ceiling") is not None:
             value += f" (clipping caps it at {metric.show(metrics[f'{name}_ceiling'])})"
         table.add_row(metric.label, value, name, style="bold" if metric.headline else None)

@@ -14,12 +14,12 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
+from bench.config.overrides import parse_single
+from bench.config.settings import FolderOptions as Options
+from bench.config.settings import build
 from bench.errors import InputError, WorkError
-from bench.runs.folder import DONE, STATUSES, RunFolder
-from bench.runs.overrides import parse_single
-from bench.runs.scan import scan
-from bench.runs.settings import FolderOptions as Options
-from bench.runs.settings import build
+from bench.results.folder import DONE, STATUSES, RunFolder
+from bench.results.scan import scan
 from slurm.submissions import Queued, queued
 
 MOST_ROWS = 50

@@ -22,7 +22,7 @@ from bench.sweeps.tuning import plan_tuning
 def main(arguments: list[str]) -> Result:
     request = read_request(arguments, Options)
     launcher = choose_launcher(request.options, request.cluster)
-    tuning = plan_tuning(request.settings, request.options, launcher)
+    tuning = plan_tuning(request.settings, request.options, launcher.configure)
     plan = tuning.trial_plan()
     if request.options.dry_run:
         return dry_run(plan, launcher, tuning)

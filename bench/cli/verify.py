@@ -19,9 +19,9 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result, console
+from bench.config.overrides import Axis, parse
+from bench.config.settings import FolderOptions, build
 from bench.errors import InputError
-from bench.runs.overrides import Axis, parse
-from bench.runs.settings import FolderOptions, build
 
 if TYPE_CHECKING:
     from bench.theory.findings import Finding

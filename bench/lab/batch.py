@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -28,12 +29,10 @@ class Batch:
     def _begin(self) -> Recording:
         first = self.seeds.start + len(self._columns) * self._size
         # A shorter last chunk would be compiled anew; the seeds that fill it up are dropped.
-        stop = first + self._size if self.experiment.compiled else min(first + self._size, self.seeds.stop)
+        stop = (
+            first + self._size if self.experiment.plan.compiled else min(first + self._size, self.seeds.stop)
+        )
         return Recording(Chunk(self.experiment, range(first, stop)))
-
-    @property
-    def is_compiled(self) -> bool:
-        return self._recording.chunk.is_compiled
 
     def warm_up(self) -> None:
         """Takes a step that is thrown away, so that compiling can be timed apart."""
@@ -64,7 +63,7 @@ class Batch:
         return {name: self._joined([part[name] for part in self._columns]) for name in self._columns[0]}
 
     def curves(self) -> Iterator[tuple[str, int, NDArray[Any]]]:
-        """A key of the history, a step, and each seed's value there: NaN once it has diverged."""
+        """Yields a key of the history, a step, and each seed's value there: NaN once it has diverged."""
         recorded = {(key, step) for part in self._curves for key in part for step in part[key]}
         gone = torch.full((self._size,), math.nan)
         for key, step in sorted(recorded):
@@ -79,13 +78,18 @@ class Batch:
         return {"kept": kept, "recording": self._recording.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Goes on from `state`, with its seeds stacked or not as they were: the two hold unlike states."""
         vars(self).update(state["kept"])
+        if (
+            stacked := "optimizers" not in state["recording"]["chunk"]["stepper"]
+        ) != self.experiment.plan.stacked:
+            self.experiment = replace(self.experiment, stacked=stacked)
         self._recording = self._begin()
         self._recording.load_state_dict(state["recording"])
 
 
 def simulate(experiment: Experiment, seeds: range) -> dict[str, NDArray[Any]]:
-    """Each metric for each seed, with no results folder."""
+    """Returns each metric for each seed, with no results folder."""
     batch = Batch(experiment, seeds)
     for _ in batch.steps():
         pass

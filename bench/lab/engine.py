@@ -1,37 +1,46 @@
 """The engine of problems with known answers: one seed, or a batch of them, as a run."""
 
 import itertools
-from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from bench.config.identity import Run
 from bench.lab import problem
 from bench.lab.batch import Batch
 from bench.lab.experiment import Experiment
-from bench.metrics import METRICS
-from bench.runs.identity import Run
-from bench.runs.ranks import Ranks
-from bench.runs.session import Outcome, Session
+from bench.measures.measurements import chosen_measurements, declared_metrics
+from bench.metrics import Metric, by_name
 from bench.stats import quantile
+from bench.training.collectives import Ranks
+from bench.training.session import Outcome, PreparedRun, Session
 
+OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
 BAND = {"": 0.5, "_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
 
 
-def prepare(run: Run, ranks: Ranks) -> Callable[[Session], Outcome]:
-    batch = Batch(experiment_of(run), range(run.seed, run.seed + run.seeds))
-    return lambda session: _train(batch, session)
+def prepare(run: Run, ranks: Ranks) -> PreparedRun:
+    experiment = experiment_of(run)
+    batch = Batch(experiment, range(run.seed, run.seed + run.seeds))
+    declared = declared_metrics(experiment.measurement_kinds) | by_name([OUTPUT_NORM])
+    return PreparedRun(lambda session: _train(batch, session), experiment.plan, declared)
 
 
 def experiment_of(run: Run) -> Experiment:
-    config, sources = run.config, run.configuration.sources
-    recipe = ("steps", "schedule", "batch_size", "clip", "iterate", "evaluations", "growth")
+    config, sources, steps = run.config, run.configuration.sources, run.config.steps
+    assert steps  # `resolve` refuses epochs
     return Experiment(
-        problem=problem.create(sources["task"], config["task"], config["steps"]).to(
-            run.placement.accelerator
-        ),
-        optimizer=sources["optimizer"],
-        hyper={key: value for key, value in config["optimizer"].items() if key != "name"},
+        problem.create(sources["task"], config.task.settings, steps).to(run.placement.accelerator),
+        sources["optimizer"],
+        config.optimizer.settings,
+        steps,
+        schedule=config.schedule,
+        batch_size=config.batch_size,
+        clip=config.clip,
+        iterate=config.iterate,
+        evaluations=config.evaluations,
+        measurement_kinds=chosen_measurements(run.configuration),
+        stacked=run.placement.fast,
         compiled=bool(run.placement.compile),
-        **{key: config[key] for key in recipe},
     )
 
 
@@ -39,27 +48,28 @@ def _train(batch: Batch, session: Session) -> Outcome:
     steps, state = batch.experiment.steps, session.resume()
     if state:
         batch.load_state_dict(state["batch"])
-    clock = _Clock(session, state["spans"] if state else {})
+        session.prepared = replace(session.prepared, plan=batch.experiment.plan)
+    times = _EvaluationTimes(session, state["spans"] if state else {})
     session.advance(batch.progress, steps)
-    session.start_clock()
-    if batch.is_compiled:
-        with session.timed("compilation"):
+    session.clock.start()
+    if batch.experiment.plan.compiled:
+        with session.clock.timed("compilation"):
             batch.warm_up()
     for evaluated in batch.steps():
-        clock.note(evaluated)
+        times.note(evaluated)
         session.advance(batch.progress, steps)
         if session.should_save() or (session.steps == steps and session.run.placement.checkpoint.keep):
-            session.save({"batch": batch.state_dict(), "spans": clock.spans})
+            session.save({"batch": batch.state_dict(), "spans": times.spans})
         if session.signal:
             return Outcome("interrupted")
-    session.training_seconds_at = clock.seconds_at()
-    with session.timed("diagnostics"):
+    session.training_seconds_at = times.seconds_at()
+    with session.clock.timed("diagnostics"):
         session.history = _history(batch)
         columns = batch.columns()
         return _of_one_seed(columns, session) if len(batch.seeds) == 1 else _of_a_batch(columns, session)
 
 
-class _Clock:
+class _EvaluationTimes:
     """Adds up over the chunks the training time between evaluations."""
 
     def __init__(self, session: Session, spans: dict[int, float]) -> None:
@@ -67,7 +77,7 @@ class _Clock:
 
     def note(self, evaluated: int | None) -> None:
         if evaluated:
-            before, self._assigned = self._assigned, self._session.timing["training"]
+            before, self._assigned = self._assigned, self._session.clock.seconds["training"]
             self.spans[evaluated] = self.spans.get(evaluated, 0.0) + self._assigned - before
 
     def seconds_at(self) -> list[tuple[int, float]]:
@@ -90,8 +100,8 @@ def _of_one_seed(columns: dict[str, Any], session: Session) -> Outcome:
         return Outcome(
             "diverged", details={"cause": f"f or its gradient overflowed by step {own['steps'] + 1}"}
         )
-    step = None if session.run.config["iterate"] == "average" else own["iterate_step"]
-    metrics = {name: own[name] for name in METRICS if name in own}
+    step = None if session.run.config.iterate == "average" else own["iterate_step"]
+    metrics = {name: own[name] for name in session.prepared.declared if name in own}
     return Outcome("finished", metrics, {"iterate_step": step})
 
 
@@ -99,10 +109,10 @@ def _of_a_batch(columns: dict[str, Any], session: Session) -> Outcome:
     import pandas as pd
 
     run, finished = session.run, columns["finished"]
-    metrics = {name: columns[name] for name in METRICS if name in columns}
+    metrics = {name: columns[name] for name in session.prepared.declared if name in columns}
     table = pd.DataFrame({"seed": range(run.seed, run.seed + run.seeds)})
     table["status"] = ["finished" if is_finished else "diverged" for is_finished in finished]
-    run.folder.write_seeds(table.assign(steps=columns["steps"], **metrics))
-    session.steps = run.config["steps"]
+    session.folder.write_seeds(table.assign(steps=columns["steps"], **metrics))
+    session.steps = session.planned_steps or 0
     medians = {name: quantile(values, 0.5).value for name, values in metrics.items()}
     return Outcome("finished", medians, {"diverged": int((~finished).sum())})

@@ -7,8 +7,19 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+import optimizers
+from bench.config.catalog import find_other
+from bench.config.resolve import DEFAULT_SCHEDULE
+from bench.config.run_config import Choice
 from bench.lab.problem import Problem
+from bench.measures.gradient_norm import ExactNorm
+from bench.measures.growth import Growth
+from bench.measures.measurements import Kinds
+from bench.measures.minibatch_norm import MinibatchNorm
 from bench.schedules import lr_factor
+from bench.training.plan import StepPlan
+from optimizers.compiled import can_compile
+from optimizers.seeds import BatchedRule
 
 
 @dataclass(frozen=True)
@@ -17,13 +28,25 @@ class Experiment:
     optimizer: str  # as `optimizers.create` takes it
     hyper: dict[str, Any]
     steps: int
-    schedule: dict[str, Any] = field(default_factory=lambda: {"name": "constant", "warmup": 0})
+    schedule: Choice = field(default_factory=lambda: find_other("schedule", DEFAULT_SCHEDULE).choose({}))
     batch_size: int = 1
     clip: float | None = None
     iterate: str = "last"
     evaluations: int = 1
-    growth: bool = True
+    measurement_kinds: Kinds = (Growth, ExactNorm, MinibatchNorm)
+    stacked: bool = True  # whether a rule steps all seeds as one tensor
     compiled: bool = False
+
+    @cached_property
+    def batched_rule(self) -> BatchedRule | None:
+        """The optimizer over all seeds at once, or None if they are stepped one by one."""
+        return optimizers.batched(self.optimizer, **self.hyper) if self.stacked else None
+
+    @cached_property
+    def plan(self) -> StepPlan:
+        stacked = self.batched_rule is not None
+        compiled = stacked and self.compiled and can_compile(self.problem.start.device.type)
+        return StepPlan(stacked=stacked, compiled=compiled)
 
     def lr_factor(self, taken: int) -> float:
         return lr_factor(self.schedule, taken, self.steps, self.problem.dim)

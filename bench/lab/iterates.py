@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from bench.lab.experiment import Experiment
-from bench.measures.iterates import random_iterate
+from bench.schedules import random_iterate
 from datamodules.streams import stream
 
 
-class OutputIterate:
+class ScoredPoints:
     """Keeps the `best`, `last`, `random`, `average` or `min_grad` iterate of each row."""
 
     def __init__(self, experiment: Experiment, seeds: range, x: Tensor) -> None:

@@ -98,7 +98,7 @@ def on_diagonal(dim: int, distance: float) -> Tensor:
     return torch.full((dim,), distance / math.sqrt(dim))
 
 
-def create(source: str, task: dict[str, Any], steps: int) -> Problem:
-    """The problem of a run's resolved `task`, whose class `source` names."""
-    problem_class: Any = load_object(source)
-    return problem_class(steps=steps, **{key: value for key, value in task.items() if key != "name"})
+def create(source: str, settings: dict[str, Any], steps: int) -> Problem:
+    """Builds the problem whose class `source` names."""
+    problem_class = load_object(source)
+    return problem_class(steps=steps, **settings)

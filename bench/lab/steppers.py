@@ -10,24 +10,26 @@ from torch.optim import Optimizer
 
 import optimizers
 from bench.lab.experiment import Experiment
-from bench.measures.norms import clip_factor
-from bench.runs.optimizer_state import OptimizerState
+from bench.norms import clip_factor
 from bench.schedules import Scheduled
 from bench.seeding import seed_globals
+from bench.training.optimizer_state import OptimizerState
 from datamodules.streams import stream
-from optimizers.closures import step_with_closure
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
+from optimizers.stepping import step_with_closure
 
 
-class Together:
+class BatchedStepper:
+    """Steps all seeds at once, by a rule's functional form."""
+
     def __init__(self, rule: BatchedRule, x: Tensor) -> None:
         self._rule, self._x, self._state = rule, x, rule.init(x)
         self.lr: float | None = rule.rule.lr
         self._lr = x.new_tensor(self.lr)
 
     def begin(self, t: int, factor: float) -> None:
-        """What a step needs of Python's numbers, which would be compiled in."""
+        """Sets the step size outside the step, where Python's numbers would be compiled in."""
         if self.lr != (lr := self._rule.rule.lr * factor):
             self.lr, self._lr = lr, self._x.new_tensor(lr)
 
@@ -47,7 +49,7 @@ class Together:
             value.copy_(state[key])
 
 
-class OneByOne:
+class SeedBySeedStepper:
     """A `torch.optim.Optimizer` for each seed. Noise and measurements are still those of the batch."""
 
     def __init__(self, experiment: Experiment, seeds: range, x: Tensor) -> None:
@@ -91,7 +93,7 @@ class OneByOne:
         self._x.copy_(torch.stack(self._points).detach())
 
     def _closure(self, row: int, sample: Tensor, loss: Tensor, g: Tensor) -> Callable[[], Any]:
-        """The loss and gradient of this step's sample, wherever the optimizer has moved the point."""
+        """Returns a closure for this step's sample, wherever the optimizer has moved the point."""
         problem, clip, point = self._experiment.problem, self._experiment.clip, self._points[row]
 
         def closure() -> Tensor:
@@ -106,7 +108,7 @@ class OneByOne:
         return closure
 
     def scored(self) -> Tensor:
-        """Schedule-free methods train at one point and are scored at another."""
+        """Returns the points to score, which for a schedule-free method are not those that it trains at."""
         if not has_modes(self._optimizers[0]):
             return self._x
         with contextlib.ExitStack() as stack:

@@ -6,29 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from bench.config.identity import bare_name, digest
+from bench.config.overrides import spell
+from bench.config.settings import Measuring
 from bench.errors import unknown
-from bench.metrics import METRICS, Metric, score_name
-from bench.reports.configurations import Configuration, partition
+from bench.metrics import USUAL_SCORES, Metric, Metrics, score_name
+from bench.reports.groups import Group, partition
 from bench.reports.options import Options
 from bench.reports.ranking import rank
 from bench.reports.rows import Row, brief
-from bench.runs.identity import digest
-from bench.runs.overrides import spell
-from bench.runs.table import OF_A_GROUP
+from bench.results.table import OF_A_GROUP
 
 # With the task's own settings, these must agree for two runs to share a table.
-SHARED = (
-    "objective",
-    "fingerprint",
-    "batch_size",
-    "device_batch",
-    "precision",
-    "budget",
-    "versions.task",
+SHARED = ("objective", "fingerprint", "batch_size", "device_batch", "precision", "budget", "versions.task")
+IN_THE_TITLE = ("batch_size", "precision", "budget")
+NO_PART_OF_A_RECIPE = (
+    *OF_A_GROUP,
+    *SHARED,
+    *Measuring.model_fields,
+    "epochs",
+    "versions.optimizer",
     "versions.measures",
 )
-IN_THE_TITLE = ("batch_size", "precision", "budget")
-NO_PART_OF_A_RECIPE = (*OF_A_GROUP, *SHARED, "epochs", "growth", "versions.optimizer")
 
 
 @dataclass
@@ -41,6 +40,10 @@ class Board:
     metric: Metric  # ranks rows
     delta: float
     rows: list[Row]
+    declared: Metrics  # by the runs in it
+
+    def metric_named(self, name: str) -> Metric:
+        return metric_named(self.declared, name)
 
     @property
     def ranked_by(self) -> str:
@@ -83,11 +86,7 @@ def quantile_name(delta: float) -> str:
     return "median" if delta == 0.5 else f"{100 * (1 - delta):g}% quantile of"
 
 
-def metric_named(name: str) -> Metric:
-    return METRICS.get(name) or Metric(name, name)
-
-
-def build_boards(configurations: list[Configuration], options: Options) -> list[Board]:
+def build_boards(configurations: list[Group], options: Options) -> list[Board]:
     """Ranked tables, those with the most rows and seeds first."""
     _check_names(configurations, options)
     wanted = [found for found in configurations if options.task in (None, found.settings["task"])]
@@ -98,7 +97,7 @@ def build_boards(configurations: list[Configuration], options: Options) -> list[
         if any(found.is_candidate for found in table)
     ]
     boards = []
-    for siblings in partition(tables, lambda table: _bare(table[0].settings["task"])).values():
+    for siblings in partition(tables, lambda table: bare_name(table[0].settings["task"])).values():
         differing = _differing([_conditions(table[0].settings) for table in siblings])
         boards += [_board(table, labels, differing, options) for table in siblings]
     slugs = Counter(board.slug for board in boards)
@@ -110,7 +109,17 @@ def build_boards(configurations: list[Configuration], options: Options) -> list[
     )
 
 
-def _check_names(configurations: list[Configuration], options: Options) -> None:
+def _declared(groups: list[Group]) -> Metrics:
+    distinct = {id(found.declared): found.declared for found in groups}
+    return USUAL_SCORES | {name: metric for own in distinct.values() for name, metric in own.items()}
+
+
+def metric_named(declared: Metrics, name: str) -> Metric:
+    """Returns the metric as it was declared, or a plain one if no run has started that declares it."""
+    return declared.get(name) or Metric(name, name)
+
+
+def _check_names(configurations: list[Group], options: Options) -> None:
     if not configurations:
         return
     tasks = {found.settings["task"] for found in configurations}
@@ -119,50 +128,43 @@ def _check_names(configurations: list[Configuration], options: Options) -> None:
     for key in options.by:
         if not any(key in found.settings for found in configurations):
             raise unknown("setting", key, {key for found in configurations for key in found.settings})
-    measured = METRICS.keys() & configurations[0].all_seeds.columns.keys() or METRICS.keys()
+    declared = _declared(configurations)
+    measured = declared.keys() & configurations[0].all_seeds.columns.keys() or declared.keys()
     if options.metric and options.metric not in measured:
         raise unknown("metric in these results:", options.metric, measured)
 
 
-def _board(
-    table: list[Configuration], labels: dict[str, str], differing: list[str], options: Options
-) -> Board:
-    settings = table[0].settings
-    objective = metric_named(settings["objective"])
+def _board(table: list[Group], labels: dict[str, str], differing: list[str], options: Options) -> Board:
+    settings, declared = table[0].settings, _declared(table)
+    objective = metric_named(declared, settings["objective"])
     if objective.name == "val_loss" and any(found.all_seeds.measured("val_perplexity") for found in table):
-        objective = METRICS["val_perplexity"]  # the same order, in the unit that readers know
+        objective = declared["val_perplexity"]  # the same order, in the unit that readers know
     rows = [
         Row(label, objective, tried)
         for label, tried in sorted(partition(table, lambda found: labels[found.group]).items())
         if any(found.is_candidate for found in tried)
     ]
-    measured = {name for name in METRICS if any(row.seeds.measured(name) for row in rows)}
-    score = _score(objective, measured)
-    metric = METRICS[options.metric] if options.metric in measured else score
-    slug = re.sub(r"[^a-z0-9_]+", "-", _bare(settings["task"]).lower())[:60].strip("-") or "task"
-    board = Board(
-        settings["task"], _title(settings, differing), slug, objective, score, metric, options.delta, rows
-    )
+    measured = {name for name in declared if any(row.seeds.measured(name) for row in rows)}
+    score = _score(objective, measured, declared)
+    metric = declared[options.metric] if options.metric in measured else score
+    slug = re.sub(r"[^a-z0-9_]+", "-", bare_name(settings["task"]).lower())[:60].strip("-") or "task"
+    title = _title(settings, differing)
+    board = Board(settings["task"], title, slug, objective, score, metric, options.delta, rows, declared)
     ranked = rank([row for row in rows if board.has(row, metric)], metric, options.delta)
     board.rows = ranked + [row for row in rows if row.rank is None]
     return board
 
 
-def _score(objective: Metric, measured: set[str]) -> Metric:
+def _score(objective: Metric, measured: set[str], declared: Metrics) -> Metric:
     """The test score, or the objective itself on a task that has no test data."""
     if not objective.name.startswith("val_") or (measured and not any("test_" in name for name in measured)):
         return objective
-    return METRICS[score_name(measured | {objective.name.replace("val_", "test_")})]
-
-
-def _bare(name: str) -> str:
-    """A plug-in is known by its source, not by what its file is called."""
-    return name.rpartition(":")[2]
+    return metric_named(declared, score_name(measured, objective.name))
 
 
 def _conditions(settings: dict[str, Any]) -> dict[str, Any]:
     shared = {key: value for key, value in settings.items() if key in SHARED or key.startswith("task.")}
-    return shared | {"task": _bare(settings["task"])}
+    return shared | {"task": bare_name(settings["task"])}
 
 
 def _differing(settings: list[dict[str, Any]]) -> list[str]:
@@ -184,11 +186,11 @@ def _title(settings: dict[str, Any], differing: list[str]) -> str:
     return f"{task}{f' on {data}' if data not in (None, task) else ''}: {', '.join(filter(None, parts))}"
 
 
-def _labels(configurations: list[Configuration], by: list[str]) -> dict[str, str]:
+def _labels(configurations: list[Group], by: list[str]) -> dict[str, str]:
     """Each group's row. Where one name has several sources, each is marked with its version."""
 
-    def source(found: Configuration) -> tuple[str, str]:
-        return _bare(found.settings["optimizer"]), str(found.settings.get("versions.optimizer"))
+    def source(found: Group) -> tuple[str, str]:
+        return bare_name(found.settings["optimizer"]), str(found.settings.get("versions.optimizer"))
 
     sources = partition(configurations, source)
     names = {key: min(found.settings["optimizer"] for found in same) for key, same in sources.items()}

@@ -5,10 +5,9 @@ from functools import partial
 
 import pandas as pd
 
-from bench.metrics import METRICS
 from bench.reports.boards import Board
-from bench.reports.configurations import Configuration
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
+from bench.reports.groups import Group
 from bench.reports.leaderboard import median_column, name_column
 from bench.reports.notes import hardware_notes
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
@@ -43,7 +42,9 @@ def measurements(board: Board) -> Grid | None:
         "avg_sq_grad_norm_se",
         "skipped_steps",
     }
-    columns = [median_column(board, name) for name in METRICS if name not in shown and board.measured(name)]
+    columns = [
+        median_column(board, name) for name in board.declared if name not in shown and board.measured(name)
+    ]
     noise = column(
         "probe noise", board.rows, lambda row: _number(row.probe_noise_share, ".0%"), "share of variance"
     )
@@ -52,7 +53,7 @@ def measurements(board: Board) -> Grid | None:
     return Grid("Other measurements, as medians over seeds", [name_column(board), *columns, *filled([noise])])
 
 
-def search_results(row: Row) -> list[tuple[Configuration, float]]:
+def search_results(row: Row) -> list[tuple[Group, float]]:
     """Each setting that was tried, with its median on validation data, oriented so that larger is worse."""
     tried = [found for found in row.scored if found.search_seeds.done]
     return [(found, trial_score(found.search_seeds.oriented(row.objective))) for found in tried]

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.reports.spreadsheet import csv
-from bench.runs.files import replacing, to_json
-from bench.runs.folder import CorruptError, RunFolder
-from bench.runs.table import join, numbers, read_results
+from bench.results.files import replacing, to_json
+from bench.results.folder import CorruptError, RunFolder
+from bench.results.table import numbers, read_results
 
 KEYS = ["id", "group", "task", "optimizer", "seed", "batch_seeds"]
 CHUNK_ROWS = 50_000
@@ -20,8 +20,8 @@ CHUNK_ROWS = 50_000
 
 def export(results: Path, output: Path, suffix: str) -> dict[str, Any]:
     """Writes runs.<suffix>, a row a seed, and histories.<suffix>, a row a step of a run."""
-    seeds, groups, corrupt = read_results(results)
-    table = join(seeds, groups)
+    found = read_results(results)
+    table, corrupt = found.table(), found.corrupt
     for name in table.columns[table.dtypes == "object"]:
         table[name] = table[name].map(_as_text, na_action="ignore")
     paths = {name: output / f"{name}.{suffix}" for name in ("runs", "histories")}

@@ -11,11 +11,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
+from bench.config.settings import Measuring
 from bench.metrics import Metric
-from bench.reports.boards import Board, metric_named
-from bench.reports.canvas import COLOURS, LOOK, Canvas, Picture, Style, count_axis, fit_values, log_axis
+from bench.reports.boards import Board
 from bench.reports.details import step_size_results
 from bench.reports.histories import Band, Histories
+from bench.reports.plot_style import COLOURS, LOOK, Canvas, Picture, Style, count_axis, fit_values, log_axis
 from bench.reports.rows import Row
 from bench.stats import performance_profile, performance_ratios, quantile
 from bench.stats.profiles import MAX_RATIO
@@ -94,7 +95,7 @@ def _on_scale(values: np.ndarray, low: float, high: float) -> np.ndarray:
 
 
 def _learning(board: Board, curves: Curves, styles: Styles) -> Picture | None:
-    metrics = dict.fromkeys([metric_named("train_loss"), board.objective])
+    metrics = dict.fromkeys([board.metric_named("train_loss"), board.objective])
     panels = {metric: bands for metric in metrics if (bands := _bands(curves, metric))}
     if not panels:
         return None
@@ -111,7 +112,7 @@ def _learning(board: Board, curves: Curves, styles: Styles) -> Picture | None:
 
 
 def _growth(curves: Curves, styles: Styles) -> Picture | None:
-    metric = metric_named("growth")
+    metric = Metric("growth", "growth")
     bands = {label: band for label, band in _bands(curves, metric).items() if _is_positive(band.median)}
     if not bands:
         return None
@@ -239,7 +240,8 @@ def _sensitivity(board: Board, styles: Styles) -> Picture | None:
 
 
 def _only_lr_varies(row: Row) -> bool:
-    return len({found.training("optimizer.lr") for found in row.scored}) == 1
+    varying = {key for found in row.scored for key in found.differences(row.chosen)}
+    return all(key == "optimizer.lr" or key.partition(".")[0] in Measuring.model_fields for key in varying)
 
 
 def _draw_points(

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.reports.rows import Row
-from bench.runs.folder import CorruptError, RunFolder
+from bench.results.folder import CorruptError, RunFolder
 from bench.stats import quantile
 from bench.stats.quantiles import nan_as_worst
 

@@ -3,7 +3,7 @@
 import math
 from functools import partial
 
-from bench.metrics import METRICS, Metric
+from bench.metrics import Metric
 from bench.reports.boards import Board
 from bench.reports.grids import (
     EMPTY,
@@ -18,7 +18,7 @@ from bench.reports.grids import (
 )
 from bench.reports.notes import measurement_notes, score_notes
 from bench.reports.rows import Row
-from bench.runs.quantiles import DELTAS
+from bench.results.quantiles import DELTAS
 from bench.stats import quantile, quantile_interval, seeds_for_quantile
 
 
@@ -45,7 +45,7 @@ def median(board: Board, row: Row, metric: Metric) -> float:
 
 
 def median_column(board: Board, name: str, heading: str = "") -> Column:
-    metric = METRICS[name]
+    metric = board.metric_named(name)
     return column(
         heading or metric.label, board.rows, lambda row: metric_cell(metric, median(board, row, metric))
     )
@@ -128,8 +128,8 @@ def _quantile_cell(board: Board, delta: float, row: Row) -> Cell:
 
 def _annotated_cell(board: Board, name: str, word: str, companion: str, row: Row) -> Cell:
     value = typical(row, companion)
-    detail = "" if math.isnan(value) or value == 0 else f"{word} {METRICS[companion].show(value)}"
-    return metric_cell(METRICS[name], median(board, row, METRICS[name]), detail)
+    detail = "" if math.isnan(value) or value == 0 else f"{word} {board.metric_named(companion).show(value)}"
+    return metric_cell(board.metric_named(name), median(board, row, board.metric_named(name)), detail)
 
 
 def _memory_cell(row: Row) -> Cell:

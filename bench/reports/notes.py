@@ -83,6 +83,8 @@ def measurement_notes(board: Board) -> list[str]:
     if noisy := [row.label for row in board.rows if (row.probe_noise_share or 0) > 0.5]:
         names = ", ".join(noisy) if len(noisy) <= MOST_NAMED else plural(len(noisy), "row")
         notes.append(f"Probe noise is most of the spread of the average ‖∇f‖² between seeds for {names}.")
+    if len({row.settings.get("versions.measures") for row in board.rows}) > 1:
+        notes.append("The rows were measured by different versions of the estimators. Their scores compare.")
     return notes + hardware_notes(board)
 
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from bench.reports.boards import Board
-from bench.reports.canvas import Picture, Style
 from bench.reports.grids import Grid
+from bench.reports.plot_style import Picture, Style
 
 MOST_DAMAGED = 100
 

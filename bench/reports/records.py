@@ -3,11 +3,10 @@
 import math
 from typing import Any
 
-from bench.metrics import METRICS
 from bench.reports.boards import Board
 from bench.reports.leaderboard import median, typical
 from bench.reports.rows import Row, hyperparameters
-from bench.runs.quantiles import DELTAS, metric_quantiles
+from bench.results.quantiles import DELTAS, metric_quantiles
 from bench.stats import quantile, quantile_interval
 
 MEDIANS = (
@@ -27,7 +26,7 @@ def row_record(board: Board, row: Row) -> dict[str, Any]:
         "rank": row.rank,
         **_heading(row),
         **_scores(board, row),
-        **{name: median(board, row, METRICS[name]) for name in MEDIANS},
+        **{name: median(board, row, board.metric_named(name)) for name in MEDIANS},
         "training_seconds": typical(row, "timing.training"),
         "peak_memory": typical(row, "peak_memory"),
         "hardware": "; ".join(sorted(row.seeds.hardware)),
@@ -53,7 +52,7 @@ def quantile_records(board: Board) -> list[dict[str, Any]]:
     records = []
     for row in board.rows:
         heading = board_heading(board) | _heading(row) | {"probe_noise_share": row.probe_noise_share}
-        for metric in (METRICS | {board.score.name: board.score}).values():
+        for metric in (board.declared | {board.score.name: board.score}).values():
             if board.has(row, metric):
                 values = metric.sign * row.seeds.oriented(metric)
                 records += [heading | found for found in metric_quantiles(metric, values)]

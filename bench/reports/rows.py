@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bench.config.overrides import spell
 from bench.metrics import Metric
-from bench.reports.configurations import Configuration, Tuning, partition
+from bench.reports.groups import Group, TuningRecord, partition
 from bench.reports.seeds import Seeds
-from bench.runs.overrides import spell
-from bench.runs.quantiles import probe_noise_share
+from bench.results.quantiles import probe_noise_share
 from bench.stats import Comparison, seeds_for_quantile, trial_score
 
 
@@ -31,20 +31,20 @@ class Verdict:
 class Row:
     label: str
     objective: Metric
-    tried: list[Configuration]
+    tried: list[Group]
     rank: int | None = None
     verdict: Verdict | None = None
 
     @cached_property
-    def _twins(self) -> list[list[Configuration]]:
+    def _twins(self) -> list[list[Group]]:
         """The configurations of each setting: a run made again with more probes is no new setting."""
-        return list(partition(self.tried, Configuration.training).values())
+        return list(partition(self.tried, lambda found: found.training).values())
 
     @cached_property
-    def _candidates(self) -> list[Configuration]:
+    def _candidates(self) -> list[Group]:
         """Best first, by the median on validation data. Those with no result yet come last."""
 
-        def merit(configuration: Configuration) -> tuple[Any, ...]:
+        def merit(configuration: Group) -> tuple[Any, ...]:
             seeds = configuration.seeds
             if not seeds.done:
                 return (True, -len(seeds))
@@ -55,35 +55,35 @@ class Row:
         return sorted((_most_thorough(same) for same in standing if same), key=merit)
 
     @cached_property
-    def _eligible(self) -> list[Configuration]:
+    def _eligible(self) -> list[Group]:
         """Those with seeds enough to bound a median, or more than half as many as any other has."""
         most = max(len(found.seeds.done) for found in self._candidates)
         least = min(seeds_for_quantile(0.5), most // 2 + 1)
         return [found for found in self._candidates if len(found.seeds.done) >= least] or self._candidates[:1]
 
     @property
-    def chosen(self) -> Configuration:
+    def chosen(self) -> Group:
         return self._eligible[0]
 
     @property
-    def passed_over(self) -> Configuration | None:
+    def passed_over(self) -> Group | None:
         """A setting that did better on validation data, on too few seeds to be believed."""
         return None if self._candidates[0] is self.chosen else self._candidates[0]
 
     @cached_property
-    def tuning(self) -> Tuning | None:
+    def tuning(self) -> TuningRecord | None:
         """The search that the chosen setting won."""
         same = next(same for same in self._twins if any(found is self.chosen for found in same))
         return next(filter(None, (found.tuning for found in same)), None)
 
     @property
-    def awaited_winner(self) -> Configuration | None:
+    def awaited_winner(self) -> Group | None:
         """A search's winner that has no fresh seed yet, while another setting stands for the row."""
         waiting = (found for found in self._candidates if found.won and not found.seeds.done)
         return next(waiting, None) if self.seeds.done else None
 
     @property
-    def beaten_winner(self) -> Configuration | None:
+    def beaten_winner(self) -> Group | None:
         """A search's scored winner, while a setting that won none stands for the row."""
         beaten = (found for found in self._candidates if found.won and found.seeds.done)
         return None if self.tuning else next(beaten, None)
@@ -107,7 +107,7 @@ class Row:
         return self.verdict is not None and not self.verdict.is_behind
 
     @cached_property
-    def scored(self) -> list[Configuration]:
+    def scored(self) -> list[Group]:
         """One configuration for each setting that has a result: the trial, if it was one."""
         ended = ([found for found in same if found.all_seeds.done] for same in self._twins)
         return [_most_thorough([found for found in same if found.trial_in] or same) for same in ended if same]
@@ -145,7 +145,7 @@ class Row:
         return shlex.join(["adabench", "sweep", *overrides, _spell_seeds(self.seeds["seed"].tolist())])
 
 
-def _most_thorough(twins: list[Configuration]) -> Configuration:
+def _most_thorough(twins: list[Group]) -> Group:
     return twins[0] if len(twins) == 1 else max(twins, key=lambda found: found.thoroughness)
 
 

@@ -11,7 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bench.metrics import Metric
-from bench.runs.folder import DONE
+from bench.results.folder import DONE
 from bench.stats import quantile
 from bench.stats.quantiles import nan_as_worst
 

@@ -8,20 +8,20 @@ import pandas as pd
 
 from bench.reports import details, records
 from bench.reports.boards import Board, build_boards
-from bench.reports.canvas import Picture, Style, assign_styles
-from bench.reports.configurations import read_configurations
 from bench.reports.figures import KINDS, draw_board, draw_profiles
 from bench.reports.grids import Grid
+from bench.reports.groups import read_groups
 from bench.reports.histories import read_histories
 from bench.reports.latex import latex
 from bench.reports.leaderboard import leaderboard, leaderboard_halves
 from bench.reports.markdown import markdown, markdown_commands, markdown_text
 from bench.reports.options import Options
 from bench.reports.page import Section, render_page
+from bench.reports.plot_style import Picture, Style, assign_styles
 from bench.reports.spreadsheet import csv
 from bench.reports.targets import Race, common_times, race
 from bench.reports.zhou import zhou_table
-from bench.runs.files import replacing, strict, writing
+from bench.results.files import replacing, strict, writing
 from bench.wording import left_out, plural
 
 # These keep the time, and the page's size, within bounds. The CSV files have every row.
@@ -33,7 +33,7 @@ MOST_PAGE_ROWS = 1500
 def write(options: Options) -> tuple[dict[str, Any], list[Grid]]:
     """Returns the report as strict JSON, and its leaderboards for a terminal."""
     results = options.results
-    configurations, corrupt = read_configurations(results)
+    configurations, corrupt = read_groups(results)
     boards = build_boards(configurations, options)
     styles = assign_styles(boards)
     leaderboards = [leaderboard(board) for board in boards]

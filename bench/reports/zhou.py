@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from bench.config.catalog import find_task
+from bench.config.overrides import flatten
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Column, Grid, column
 from bench.reports.leaderboard import median_column, s_column, seeds_cell
 from bench.reports.notes import clipping_notes
 from bench.reports.rows import Row, brief
-from bench.runs.catalog import builtin
-from bench.runs.overrides import flatten
-from bench.runs.table import budget
+from bench.results.table import budget
 
 PAPER = "Zhou et al., On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization, Table 2"
 NAMES = {"sgdm": "SGDM", "adagrad": "AdaGrad", "rmsprop": "RMSProp", "amsgrad": "AMSGrad"}
@@ -50,8 +50,8 @@ def zhou_table(board: Board) -> Grid | None:
 
 def _departures(rows: list[Row]) -> str:
     """How the rows differ from `task=ptb` as it comes, which is what stands for the paper's setting."""
-    facts = builtin("task", "ptb").facts
-    full = flatten(facts["recipe"] | {"task": facts["settings"]})
+    task = find_task("ptb")
+    full = flatten(task.recipe | {"task": task.settings})
     length = budget(full.pop("steps", None), full.pop("epochs", None))
     del full["evaluations"]
     changes = [f"{rows[0].settings['budget']} in place of {length}"] * (rows[0].settings["budget"] != length)

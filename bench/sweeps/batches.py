@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from bench.runs.folder import DONE
-from bench.runs.identity import Configuration, Run
-from bench.runs.scan import scan
+from bench.config.identity import Configuration, Run
+from bench.results.folder import DONE
+from bench.results.scan import scan
 
 
 def known_batches(results: Path) -> dict[str, list[dict[str, Any]]]:

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from bench.config.catalog import names
+from bench.config.overrides import NAMES, Axis, dotted_items, parse_value, values
 from bench.errors import InputError
-from bench.runs.catalog import names
-from bench.runs.overrides import NAMES, Axis, dotted_items, parse_value, values
 from bench.sweeps import yamlfile
 
 
@@ -38,6 +38,9 @@ def _value(key: str, text: Any, folder: Path) -> Any:
         raise InputError(f"'{key}' has no value. Give one, or remove the line.")
     if isinstance(text, dict):
         raise InputError(f"'{key}' lists settings. List plain values, and give each optimizer its own entry.")
+    if key == "measure":  # its list is one value
+        listed = parse_value(key, ",".join(map(str, text)) if isinstance(text, list) else text)
+        return [_from_folder(key, name, folder) for name in listed]
     if isinstance(text, list):
         if key in NAMES and any(isinstance(item, list) for item in text):
             raise InputError(f"'{key}' has a list within its list. Write the names in one list.")
@@ -55,7 +58,7 @@ def _items(value: Any) -> tuple[Any, ...]:
 
 def _from_folder(key: str, value: Any, folder: Path) -> Any:
     is_path = key in ("data", "results") or (
-        (key in ("task", "optimizer") and ".py:" in value)
+        (key in ("task", "optimizer", "measure") and ".py:" in value)
         or (key == "launcher" and value not in ("local", *names("launcher")))
     )
     return str(folder / Path(value).expanduser()) if is_path else value

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from bench.config.catalog import find_optimizer, find_other, find_task, names
+from bench.config.overrides import Axis, values
+from bench.config.resolve import DEFAULTS, forget
+from bench.config.settings import Placement, Recipe, build, dotted_keys
+from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError
-from bench.runs.catalog import Entry, builtin, names
-from bench.runs.overrides import Axis, values
-from bench.runs.resolve import DEFAULTS, find, forget
-from bench.runs.settings import Placement, Recipe, build, describe
 from bench.sweeps.experiment import Listed
 from bench.sweeps.options import MOST_RUNS, MOST_SEEDS
 from bench.sweeps.request import hyperparameter, short_name, short_names
@@ -20,8 +21,8 @@ from bench.sweeps.request import hyperparameter, short_name, short_names
 class Block:
     """The part of a grid that has one task and one optimizer."""
 
-    task: Entry
-    optimizer: Entry
+    task: TaskSpec
+    optimizer: OptimizerSpec
     settings: dict[str, Any]
     ranges: dict[str, Any]  # search.<name>, for `tune`
 
@@ -47,7 +48,7 @@ def chosen_seeds(settings: dict[str, Any], count: int) -> Sequence[int]:
 
 
 def check_size(grid: list[Block], seeds: int, trials: int = 1) -> None:
-    sizes = [(block.size * trials, block.task.facts["family"] == "synthetic") for block in grid]
+    sizes = [(block.size * trials, block.task.has_known_answers) for block in grid]
     runs = sum(size * (1 if is_batched else seeds) for size, is_batched in sizes)
     all_seeds = sum(size for size, _ in sizes) * seeds
     for count, most, what in ((runs, MOST_RUNS, "runs"), (all_seeds, MOST_SEEDS, "seeds in all")):
@@ -56,10 +57,10 @@ def check_size(grid: list[Block], seeds: int, trials: int = 1) -> None:
 
 
 def _block(given: dict[str, Any], task: str, optimizer: str) -> Block:
-    entries = {"task": find("task", task), "optimizer": find("optimizer", optimizer)}
+    task_spec, optimizer_spec = find_task(task), find_optimizer(optimizer)
     settings: dict[str, Any] = {"task": task, "optimizer": optimizer}
     ranges: dict[str, Any] = {}
-    for key, value in _for_optimizer(given, entries["optimizer"], short_name(optimizer)):
+    for key, value in _for_optimizer(given, optimizer_spec, short_name(optimizer)):
         head, _, rest = key.partition(".")
         if head == "search":
             name, _, form = rest.partition(".")
@@ -67,16 +68,16 @@ def _block(given: dict[str, Any], task: str, optimizer: str) -> Block:
                 raise InputError(f"{short_name(optimizer)}'s {name} has two ranges. Keep one.")
             ranges[name] = {form: value}
         elif key not in ("task", "optimizer", "seed"):
-            settings[key] = list(value) if _is_one_list(key, value, entries) else value
-    _refuse_idle_axes(settings, entries["task"])
-    return Block(entries["task"], entries["optimizer"], settings, ranges)
+            settings[key] = list(value) if _is_one_list(key, value, [task_spec, optimizer_spec]) else value
+    _refuse_idle_axes(settings, task_spec)
+    return Block(task_spec, optimizer_spec, settings, ranges)
 
 
-def _for_optimizer(given: dict[str, Any], optimizer: Entry, name: str) -> Iterator[tuple[str, Any]]:
+def _for_optimizer(given: dict[str, Any], optimizer: OptimizerSpec, name: str) -> Iterator[tuple[str, Any]]:
     """The settings of all optimizers, then this one's own."""
     swept = short_names(given)
     own = {hyperparameter(key.partition(".")[2]) for key in given if key.startswith(f"{name}.")}
-    known = {*optimizer.facts.get("settings", {}), *optimizer.facts.get("required", [])}
+    known = {*optimizer.settings, *optimizer.required}
     for key, value in given.items():
         head, _, rest = key.partition(".")
         if head in ("optimizer", "search") and rest and len(swept) > 1 and rest.split(".")[0] not in known:
@@ -93,17 +94,16 @@ def _for_optimizer(given: dict[str, Any], optimizer: Entry, name: str) -> Iterat
             yield rest if rest.startswith("search.") else f"optimizer.{rest}", value
 
 
-def _is_one_list(key: str, value: Any, entries: dict[str, Entry]) -> bool:
+def _is_one_list(key: str, value: Any, specs: list[Spec]) -> bool:
     if not isinstance(value, Listed) or isinstance(value[0], list):
         return False
     kind, _, name = key.partition(".")
-    schedules = [builtin("schedule", schedule) for schedule in names("schedule") if kind == "schedule"]
-    owners = [entries[kind]] if kind in entries else schedules
-    return any(isinstance(owner.facts.get("settings", {}).get(name), list) for owner in owners)
+    owners = [*specs, *(find_other("schedule", schedule) for schedule in names("schedule"))]
+    return any(owner.kind == kind and isinstance(owner.settings.get(name), list) for owner in owners)
 
 
-def _refuse_idle_axes(settings: dict[str, Any], task: Entry) -> None:
-    telling = {"data", "devices", "nodes"} if task.facts.get("batch_norm") else {"data"}
-    for key in describe(Placement).keys() - telling:
+def _refuse_idle_axes(settings: dict[str, Any], task: TaskSpec) -> None:
+    telling = {"data", "devices", "nodes"} if task.batch_norm else {"data"}
+    for key in dotted_keys(Placement).keys() - telling:
         if isinstance(settings.get(key), Axis) and len(settings[key]) > 1:
             raise InputError(f"'{key}' is not part of a run's id, so its values would be one run. Give one.")

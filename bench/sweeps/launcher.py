@@ -1,31 +1,17 @@
 """What a sweep asks of the place where it runs."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from bench.runs.hardware import Hardware
-from bench.runs.identity import Configuration
-from bench.runs.resolve import resolve
+from bench.config.hardware import Hardware
+from bench.config.identity import Configuration
+from bench.config.resolve import resolve
 from bench.sweeps.plan import Plan
-
-if TYPE_CHECKING:
-    from bench.sweeps.tuning import Tuning
+from bench.sweeps.result import Launch
+from bench.sweeps.tuning import Tuning
 
 OnProgress = Callable[[int, int], None]
-
-
-@dataclass
-class Launch:
-    """What came of launching a plan."""
-
-    crashes: dict[str, str] = field(default_factory=dict)  # causes by run id
-    signal: int = 0
-    jobs: list[str] = field(default_factory=list)  # the queued jobs that will go on with it
-    note: str = ""
 
 
 class Launcher(ABC):

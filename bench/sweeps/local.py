@@ -1,27 +1,23 @@
 """The launcher for this machine: a worker for each core, or for each set of GPUs."""
 
-from __future__ import annotations
-
 import contextlib
 import math
 import os
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 
+from bench.config.hardware import SHARERS, cores, this_machine
+from bench.config.identity import Run
+from bench.config.process_layout import launched_shape
 from bench.errors import InputError
-from bench.runs.hardware import SHARERS, cores, this_machine
-from bench.runs.identity import Run
-from bench.runs.signals import Stop
-from bench.runs.world import launched_shape
-from bench.sweeps.launcher import Launch, Launcher, OnProgress
+from bench.launch.pool import Pool, Slot
+from bench.launch.signals import Stop
+from bench.sweeps.launcher import Launcher, OnProgress
 from bench.sweeps.plan import Plan
-from bench.sweeps.pool import Pool, Slot
-
-if TYPE_CHECKING:
-    from bench.sweeps.tuning import Tuning
+from bench.sweeps.result import Launch
+from bench.sweeps.tuning import Tuning
 
 PROCESS_BYTES = 2 * 2**30
 

@@ -2,8 +2,8 @@
 
 from pydantic import Field
 
-from bench.runs.folder import TRIAL_SEEDS
-from bench.runs.settings import Settings
+from bench.config.settings import Settings
+from bench.results.folder import TRIAL_SEEDS
 
 MOST_RUNS = 200_000
 MOST_SEEDS = 10_000_000  # over all configurations; problems with known answers run many as one batch

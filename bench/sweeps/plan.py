@@ -7,11 +7,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from bench.config.identity import Configuration, Run, digest
+from bench.config.settings import Placement, from_plain, to_plain
 from bench.errors import InputError
-from bench.runs.folder import DONE
-from bench.runs.identity import Configuration, Run, digest
-from bench.runs.manifest import manifest_path, pending, sweep_id, write_manifest
-from bench.runs.settings import Placement
+from bench.results.folder import DONE, folder_of
+from bench.results.manifest import manifest_path, pending, sweep_id, write_manifest
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class Plan:
 
     def summaries(self) -> list[dict[str, Any]]:
         """As they are now."""
-        return [run.folder.read_summary() or pending(run.heading()) for run in self.runs]
+        return [folder_of(run).read_summary() or pending(run.heading()) for run in self.runs]
 
     def missing(self) -> list[Run]:
         """Seed by seed, so that a sweep that is stopped has about as many of each configuration."""
-        runs = [run for run in self.runs if (run.folder.read_summary() or {}).get("status") not in DONE]
+        runs = [run for run in self.runs if (folder_of(run).read_summary() or {}).get("status") not in DONE]
         return sorted(runs, key=lambda run: run.seed)
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Plan":
@@ -58,14 +58,14 @@ class Plan:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "configurations": {group: found.to_json() for group, found in self.configurations.items()},
+            "configurations": {group: to_plain(found) for group, found in self.configurations.items()},
             "runs": [[run.configuration.group, run.seed, run.seeds] for run in self.runs],
             "seeds": self._seeds_json(),
         }
 
     @classmethod
     def from_json(cls, fields: dict[str, Any]) -> "Plan":
-        found = {group: Configuration.from_json(one) for group, one in fields["configurations"].items()}
+        found = {group: from_plain(Configuration, one) for group, one in fields["configurations"].items()}
         seeds = range(fields["seeds"]) if isinstance(fields["seeds"], int) else fields["seeds"]
         return cls([Run(found[group], *numbers) for group, *numbers in fields["runs"]], seeds)
 
@@ -89,7 +89,7 @@ def make_plan(configurations: Iterable[Configuration], seeds: Sequence[int]) -> 
     runs: list[Run] = []
     known = None
     for group, configuration in distinct.items():
-        if configuration.family == "synthetic":
+        if configuration.has_known_answers:
             from bench.sweeps.batches import cover, known_batches
 
             known = known_batches(configuration.placement.results) if known is None else known

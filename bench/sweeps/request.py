@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from bench.config.catalog import names
+from bench.config.identity import bare_name
+from bench.config.overrides import Axis, flatten, parse, values
+from bench.config.resolve import DEFAULTS, KINDS
+from bench.config.settings import Placement, Recipe, build, dotted_keys
 from bench.errors import InputError, unknown
-from bench.runs.catalog import names
-from bench.runs.overrides import Axis, flatten, parse, values
-from bench.runs.resolve import DEFAULTS, KINDS
-from bench.runs.settings import Placement, Recipe, build, describe
 from bench.sweeps import yamlfile
 from bench.sweeps.experiment import is_range, read_experiment
 from bench.sweeps.options import SweepOptions, TuneOptions
@@ -31,7 +32,7 @@ def read_request(arguments: list[str], model: type[Options]) -> Request[Options]
         given = _on_top(given, read_experiment(yamlfile.locate("experiment", given["experiment"])))
     if {"seed", "seeds"} <= given.keys():
         raise InputError("Give either seeds= for how many, or seed= for which, and not both.")
-    own = {key: given.pop(key) for key in describe(model) if key in given}
+    own = {key: given.pop(key) for key in dotted_keys(model) if key in given}
     for key, value in own.items():
         if isinstance(value, Axis):
             fix = "To choose seeds, write seed=3,4 or seed=range(3,9)." if key == "seeds" else "Give one."
@@ -43,7 +44,7 @@ def read_request(arguments: list[str], model: type[Options]) -> Request[Options]
 
 def short_name(optimizer: Any) -> str:
     """What stands before an optimizer's own settings: `sgdm`, or `Mine` for `my.py:Mine`."""
-    return str(optimizer).rpartition(":")[2]
+    return bare_name(str(optimizer))
 
 
 def short_names(settings: dict[str, Any]) -> set[str]:
@@ -83,14 +84,14 @@ def _on_top(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
 
 
 def _refuse_unknown(given: dict[str, Any], model: type[SweepOptions]) -> None:
-    plain, optimizers = {*describe(Recipe), *describe(Placement), *KINDS}, short_names(given)
+    plain, optimizers = {*dotted_keys(Recipe), *dotted_keys(Placement), *KINDS}, short_names(given)
     for key in given:
         head, dot, rest = key.partition(".")
-        if model is not TuneOptions and (is_range(key) or key in describe(TuneOptions)):
+        if model is not TuneOptions and (is_range(key) or key in dotted_keys(TuneOptions)):
             raise InputError(f"'{key}' belongs to `tune`. Use that command, or leave the setting out.")
         if key in plain or (dot and head in {*KINDS, "search", *optimizers}):
             continue
         if dot and head in names("optimizer"):
             raise InputError(f"'{key}' is for {head}, which is not swept. Add it to optimizer=.")
         own = {f"{name}.{rest or key}" for name in optimizers if dot}
-        raise unknown("setting", key, plain | own | set(describe(model)) | {"optimizer.lr"})
+        raise unknown("setting", key, plain | own | set(dotted_keys(model)) | {"optimizer.lr"})

@@ -5,10 +5,10 @@ import textwrap
 from collections import Counter, defaultdict
 from typing import Any
 
-from bench.metrics import METRICS, Metric, score_name
-from bench.runs.folder import RunFolder
-from bench.runs.identity import Configuration
-from bench.sweeps.outcome import Outcome
+from bench.config.identity import Configuration
+from bench.metrics import Metric, Metrics, score_name
+from bench.results.folder import RunFolder
+from bench.sweeps.result import SweepResult
 from bench.wording import plural
 
 MOST_WITH_TAILS = 8  # configurations; beyond that, medians only
@@ -27,35 +27,39 @@ def labels(configurations: dict[str, Configuration]) -> dict[str, str]:
         varying = [word for word in found.command if uses[word] < len(configurations)]
         shown = {"data": f"data={found.data}", "optimizer": "", "task": ""}
         words = [shown.get(word.partition("=")[0], word.removeprefix("optimizer.")) for word in varying]
-        named[group] = " ".join(filter(None, [found.config["optimizer"]["name"], *words]))
+        named[group] = " ".join(filter(None, [found.config.optimizer.name, *words]))
     return named
 
 
-def scoreboard(outcome: Outcome) -> str:
+def scoreboard(outcome: SweepResult) -> str:
     parts = [] if outcome.launch.jobs else [*_tables(outcome), describe_crashes(outcome)]
     return "\n\n".join(filter(None, [*parts, standing(outcome)]))
 
 
-def standing(outcome: Outcome) -> str:
+def standing(outcome: SweepResult) -> str:
     """Why the runs are not all done, if they are still to come."""
     return "Stopped. The same command goes on from here." if outcome.launch.signal else outcome.launch.note
 
 
-def _tables(outcome: Outcome) -> list[str]:
+def _tables(outcome: SweepResult) -> list[str]:
     rows: dict[str, list[Row]] = defaultdict(list)
     for row in outcome.quantiles:
         rows[row["group"]].append(row)
     configurations, by_task = outcome.plan.configurations, defaultdict(list)
+    declared: dict[str, Metrics] = defaultdict(dict)
+    objectives = {found.config.task.name: found.objective for found in configurations.values()}
     has_tails, names = len(configurations) <= MOST_WITH_TAILS, labels(configurations)
     for group in list(configurations)[:MOST_CONFIGURATIONS]:
         heading = f"{names[group]}: {_tally(rows[group], len(outcome.plan.seeds))}"
         shown = [row for row in rows[group] if has_tails or row["delta"] == 0.5]
-        by_task[configurations[group].config["task"]["name"]].append((heading, shown))
+        task = configurations[group].config.task.name
+        by_task[task].append((heading, shown))
+        declared[task] |= outcome.metrics_of(group) if rows[group] else {}
     notes = ["Each cell is the quantile over seeds, in the bad direction, and its 95% confidence bound."]
     if not has_tails:
         count = min(len(configurations), MOST_CONFIGURATIONS)
         notes.append(f"These are the medians of {count} of {len(configurations)}; --json has all quantiles.")
-    tables = [_table(task, blocks) for task, blocks in by_task.items()]
+    tables = [_table(task, blocks, declared[task], objectives[task]) for task, blocks in by_task.items()]
     return [*tables, textwrap.fill(" ".join(notes), WIDTH)] if outcome.quantiles else tables
 
 
@@ -66,10 +70,12 @@ def _tally(rows: list[Row], planned: int) -> str:
     return ", ".join(parts + [f"{planned - ended:,} missing"] * (ended < planned))
 
 
-def _table(task: str, blocks: list[tuple[str, list[Row]]]) -> str:
+def _table(task: str, blocks: list[tuple[str, list[Row]]], declared: Metrics, objective: str) -> str:
     measured = {row["metric"] for _, rows in blocks for row in rows}
-    headline = {name for name in measured if METRICS[name].headline} | {score_name(measured)} & measured
-    metrics = [metric for name, metric in METRICS.items() if name in (headline or measured)]
+    headline = {name for name in measured if declared[name].headline} | {
+        score_name(measured, objective)
+    } & measured
+    metrics = [metric for name, metric in declared.items() if name in (headline or measured)]
     grids = [_grid(rows, metrics) for _, rows in blocks]
     header = ["", *(metric.label for metric in metrics)]
     lines = [header[:-1], *(line for grid in grids for line in grid)]
@@ -109,7 +115,7 @@ def _cell(metric: Metric, row: Row | None) -> str:
     return f"{metric.show(row['value'])} {'≤' if metric.larger_is_worse else '≥'} {bound}"
 
 
-def describe_crashes(outcome: Outcome) -> str:
+def describe_crashes(outcome: SweepResult) -> str:
     crashed = [summary for summary in outcome.summaries if summary["status"] == "crashed"]
     names, lines = labels(outcome.plan.configurations), []
     for summary in crashed[:MOST_CRASHES]:

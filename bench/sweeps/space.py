@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from bench.config.overrides import spell
 from bench.errors import InputError, unknown
-from bench.runs.overrides import spell
 from bench.sweeps.grid import Block
 
 Scale = Callable[[float], float]
@@ -53,8 +53,8 @@ class Range:
 def search_space(block: Block) -> dict[str, Range]:
     """What the optimizer declares, with the user's ranges, and without what the user has fixed."""
     optimizer = block.optimizer
-    defaults = dict.fromkeys(optimizer.facts.get("required", [])) | optimizer.section("settings", block.task)
-    declared = optimizer.section("search", block.task)
+    defaults = dict.fromkeys(optimizer.required) | optimizer.settings_on(block.task)
+    declared = optimizer.search_on(block.task)
     if not declared and isinstance(lr := defaults.get("lr"), int | float) and lr > 0:
         declared = {"lr": {"log": [lr / DEFAULT_SPAN, lr * DEFAULT_SPAN]}}
     space = {}
@@ -62,10 +62,10 @@ def search_space(block: Block) -> dict[str, Range]:
         if name not in defaults:
             raise unknown(f"setting of {optimizer.name} to search:", name, defaults)
         if f"optimizer.{name}" not in block.settings:
-            is_whole = type(defaults[name]) is int and not optimizer.files
+            is_whole = type(defaults[name]) is int and name in optimizer.limits
             space[name] = _range(name, written, is_whole)
             for value in space[name].values:
-                optimizer.settle(defaults, dict.fromkeys(optimizer.facts.get("required", [])) | {name: value})
+                optimizer.checked(name, value)
         elif name in block.ranges:
             raise InputError(f"{optimizer.name}'s {name} has both a value and a range. Keep one.")
     if not space:

@@ -1,19 +1,17 @@
 """Equal searches for every optimizer, a choice on the task's objective, and fresh seeds for the winners."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
+from bench.config.identity import Configuration, digest
 from bench.errors import InputError
-from bench.metrics import METRICS
-from bench.runs.files import write_json
-from bench.runs.folder import DONE, FORMAT, TRIAL_SEEDS
-from bench.runs.identity import Configuration, digest
+from bench.results.files import write_json
+from bench.results.folder import DONE, FORMAT, TRIAL_SEEDS
 from bench.sweeps.grid import blocks, check_size
-from bench.sweeps.launcher import Launcher
 from bench.sweeps.options import TuneOptions
-from bench.sweeps.outcome import Outcome
 from bench.sweeps.plan import Plan, make_plan
+from bench.sweeps.result import SweepResult
 from bench.sweeps.space import Range, search_space, trial_points
 
 
@@ -26,7 +24,9 @@ class Search:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Decision:
+    """What a search came to: a sentence for the user, and its winner if it has one."""
+
     sentence: str
     winner: Configuration | None = None
     record: dict[str, Any] | None = None
@@ -42,34 +42,38 @@ class Tuning:
         seeds = TRIAL_SEEDS[: self.trial_seeds]
         return make_plan((trial for search in self.searches for trial in search.trials), seeds)
 
-    def fresh_plan(self, choices: list[Choice]) -> Plan | None:
+    def fresh_plan(self, choices: list[Decision]) -> Plan | None:
         winners = [choice.winner for choice in choices if choice.winner]
         return make_plan(winners, range(self.fresh_seeds)) if winners else None
 
-    def choose(self, trials: Outcome) -> list[Choice]:
+    def choose(self, trials: SweepResult) -> list[Decision]:
         """Records a winner for each search whose trials have all ended, and not all diverged."""
         scores = _scores(trials)
-        choices = [self._choose(search, scores, list(trials.plan.seeds)) for search in self.searches]
+        choices = [self._choose(search, scores, trials) for search in self.searches]
         for record in filter(None, (choice.record for choice in choices)):
             name = digest([record["trial_groups"], record["trial_seeds"]])
             write_json(trials.plan.results / "tuning" / f"{name}.json", record)
         return choices
 
-    def _choose(self, search: Search, scores: dict[str, float], seeds: list[int]) -> Choice:
+    def _choose(self, search: Search, scores: dict[str, float], trials: SweepResult) -> Decision:
+        seeds = list(trials.plan.seeds)
         first, budget = search.trials[0], len(search.trials)
-        names = {kind: first.config[kind]["name"] for kind in ("task", "optimizer")}
-        title, metric = " ".join([*names.values(), *self._own_settings(search)]), METRICS[first.objective]
+        names = {"task": first.config.task.name, "optimizer": first.config.optimizer.name}
+        title = " ".join([*names.values(), *self._own_settings(search)])
         if missing := sum(trial.group not in scores for trial in search.trials):
-            return Choice(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
+            return Decision(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
         winner = min(search.trials, key=lambda trial: scores[trial.group])
         if scores[winner.group] == float("inf"):
             on = " on half of their seeds or more" * (len(seeds) > 1)
-            return Choice(f"{title}: all {budget} trials diverged{on}. Lower the range, with search.lr.log=.")
-        best = {name: winner.config["optimizer"][name] for name in search.space}
+            return Decision(
+                f"{title}: all {budget} trials diverged{on}. Lower the range, with search.lr.log=."
+            )
+        metric = trials.metrics_of(winner.group)[winner.objective]
+        best = {name: winner.config.optimizer.settings[name] for name in search.space}
         edge = [
             name
             for name, span in search.space.items()
-            if span.is_edge(best[name], [trial.config["optimizer"][name] for trial in search.trials])
+            if span.is_edge(best[name], [trial.config.optimizer.settings[name] for trial in search.trials])
         ]
         record = {
             "format": FORMAT,
@@ -88,7 +92,7 @@ class Tuning:
             f"{budget} trials, with {metric.label} {metric.show(metric.sign * scores[winner.group])}."
         )
         warning = f"\n  At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
-        return Choice(sentence + warning * bool(edge), winner, record)
+        return Decision(sentence + warning * bool(edge), winner, record)
 
     def _own_settings(self, search: Search) -> list[str]:
         """What tells it from the other searches of its task and optimizer, such as `clip=null`."""
@@ -100,29 +104,10 @@ class Tuning:
         searches = [replace(search, trials=list(map(change, search.trials))) for search in self.searches]
         return replace(self, searches=searches)
 
-    def to_json(self) -> dict[str, Any]:
-        searches = [
-            {
-                "space": {name: asdict(span) for name, span in search.space.items()},
-                "trials": [trial.to_json() for trial in search.trials],
-            }
-            for search in self.searches
-        ]
-        return {"searches": searches, "trial_seeds": self.trial_seeds, "fresh_seeds": self.fresh_seeds}
 
-    @classmethod
-    def from_json(cls, fields: dict[str, Any]) -> "Tuning":
-        searches = [
-            Search(
-                {name: Range(**span) for name, span in search["space"].items()},
-                list(map(Configuration.from_json, search["trials"])),
-            )
-            for search in fields["searches"]
-        ]
-        return cls(searches, fields["trial_seeds"], fields["fresh_seeds"])
-
-
-def plan_tuning(settings: dict[str, Any], options: TuneOptions, launcher: Launcher) -> Tuning:
+def plan_tuning(
+    settings: dict[str, Any], options: TuneOptions, configure: Callable[[dict[str, Any]], Configuration]
+) -> Tuning:
     if "seed" in settings:
         raise InputError("`tune` chooses its own seeds. Give seeds= for how many fresh ones, and no seed=.")
     grid = blocks(settings)
@@ -133,18 +118,18 @@ def plan_tuning(settings: dict[str, Any], options: TuneOptions, launcher: Launch
         space = search_space(block)
         points = trial_points(space, options.trials, block.optimizer.name)
         for fixed in block.points():
-            searches.append(Search(space, [launcher.configure(fixed | point) for point in points]))
+            searches.append(Search(space, [configure(fixed | point) for point in points]))
     return Tuning(searches, options.trial_seeds, options.seeds)
 
 
-def _scores(trials: Outcome) -> dict[str, float]:
+def _scores(trials: SweepResult) -> dict[str, float]:
     """Of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
     from bench.stats import trial_score
 
     scores = {}
     for group, seeds in trials.table.groupby("group"):
         if seeds["status"].isin(DONE).all():
-            metric = METRICS[trials.plan.configurations[group].objective]
+            metric = trials.metrics_of(group)[trials.plan.configurations[group].objective]
             values = seeds.reindex(columns=[metric.name])[metric.name].astype(float)
             scores[group] = trial_score(metric.sign * values.where(seeds["status"] == "finished"))
     return scores

@@ -5,8 +5,8 @@ from typing import Any
 
 import yaml
 
+from bench.config.catalog import CONFIGS, names
 from bench.errors import InputError, unknown
-from bench.runs.catalog import CONFIGS, names
 
 MOST_BYTES = 1_000_000
 

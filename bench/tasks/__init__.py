@@ -1,4 +1,4 @@
-"""Models with their data and loss, and the Lightning module that trains any of them."""
+"""Models with their data and loss."""
 
 from bench.tasks.task import Task
 

@@ -1,29 +1,39 @@
 """Image classification with ResNet-18."""
 
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
+import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from bench.config.run_config import RunConfig
+from bench.kernels.winograd import Conv2d
 from bench.tasks.resnet import ResNet18
-from bench.tasks.task import Task, ready, settings_of
+from bench.tasks.task import Task, ready
 from datamodules.images import ImageBatch, ImageData
+from datamodules.sources import Dataset
 from datamodules.stepped import SteppedData
 
 
 class ImageClassifier(Task):
-    replayable = True
+    traceable = True
 
     def __init__(self, classes: int, width: int) -> None:
         super().__init__()
         self.model = ResNet18(classes, width)
 
     @classmethod
-    def create(cls, config: dict[str, Any], folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
-        data = ImageData(config["task"]["name"], folder, config["batch_size"], seed)
+    def create(cls, config: RunConfig, folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
+        data = ImageData(cast(Dataset, config.task.name), folder, config.batch_size, seed)
         ready(data)
-        return cls(data.classes, **settings_of(config)), data
+        return cls(data.classes, **config.task.settings), data
+
+    def use_kernels(self, accelerator: str) -> list[str]:
+        if accelerator != "cpu" or torch.backends.cpu.get_cpu_capability() == "AVX512":
+            return []  # with those instructions, torch's own convolution is the faster
+        layers = [layer for layer in self.modules() if isinstance(layer, Conv2d)]
+        return ["winograd"] if [layer for layer in layers if layer.use_winograd()] else []
 
     def loss(self, batch: ImageBatch) -> Tensor:
         return cross_entropy(self.model(batch.images), batch.labels)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from bench.runs.hardware import cpu_has_bf16
+from bench.config.hardware import cpu_has_bf16
 from bench.tasks.task import Carry
 
 ALIGNMENT = 8  # numbers in the 16 bytes that tensor cores load at once
@@ -20,27 +20,26 @@ class Hidden(NamedTuple):
 
 
 class LSTM(nn.Module):
-    """The decoder's weight is the embedding. The defaults are the paper's, for Penn Treebank."""
+    """An LSTM language model whose decoder's weight is the embedding."""
+
+    is_padded = False  # whether a GPU gets its widths rounded up to what fast matrix kernels need
 
     def __init__(
         self,
         vocabulary: int,
-        embedding: int = 400,
-        hidden: int = 1150,
-        layers: int = 3,
-        dropout: float = 0.4,
-        dropout_input: float = 0.4,
-        dropout_hidden: float = 0.25,
-        dropout_embedding: float = 0.1,
-        weight_drop: float = 0.5,
-        input_gain: float = 0.0,
+        embedding: int,
+        hidden: int,
+        layers: int,
+        dropout: float,
+        dropout_input: float,
+        dropout_hidden: float,
+        dropout_embedding: float,
+        weight_drop: float,
+        input_gain: float,
     ) -> None:
         super().__init__()
-        self.dropout_input, self.dropout_embedding, self.weight_drop = (
-            dropout_input,
-            dropout_embedding,
-            weight_drop,
-        )
+        self.dropout_input, self.dropout_embedding = dropout_input, dropout_embedding
+        self.weight_drop = weight_drop
         self.dropouts = [dropout_hidden] * (layers - 1) + [dropout]
         self.embedding = nn.Embedding(vocabulary, embedding)
         # One nn.LSTM a layer: their widths differ, and cuDNN then keeps no dropout state of its own.
@@ -76,16 +75,16 @@ class LSTM(nn.Module):
         state = [part[None] for part in carry or [recurrent.new_zeros(len(x), recurrent.shape[1])] * 2]
         weights = [inputs, dropped, *biases]
         if x.is_cuda:
-            return _on_tensor_cores(x, state, weights, self.training)
+            return _on_gpu(x, state, weights, self.training, ALIGNMENT if self.is_padded else 1)
         with _supported_precision():
             return _lstm(x, state, weights, self.training)
 
     def _locked_dropout(self, x: Tensor, rate: float) -> Tensor:
-        """One mask for all time steps."""
+        """Applies one mask to all time steps."""
         return x * self._mask((len(x), 1, x.shape[2]), rate, None) if self.training and rate else x
 
     def _mask(self, shape: tuple[int, ...], rate: float, generator: torch.Generator | None) -> Tensor:
-        """On a CPU, `bernoulli_` takes four times as long."""
+        """Draws a scaled dropout mask. On a CPU, `bernoulli_` would take four times as long."""
         return self.embedding.weight.new_empty(shape).uniform_(generator=generator).ge_(rate).div_(1 - rate)
 
 
@@ -96,15 +95,15 @@ def _lstm(
 
 
 def _supported_precision() -> torch.autocast:
-    """oneDNN trains an LSTM in bf16 only with the processor's help, and never in fp16."""
+    """Turns autocast off unless oneDNN can train an LSTM under it: in bf16, on a processor that has it."""
     is_supported = torch.get_autocast_dtype("cpu") == torch.bfloat16 and cpu_has_bf16()
     return torch.autocast("cpu", enabled=is_supported and torch.is_autocast_enabled("cpu"))
 
 
-def _on_tensor_cores(
-    x: Tensor, state: list[Tensor], weights: list[Tensor], training: bool
+def _on_gpu(
+    x: Tensor, state: list[Tensor], weights: list[Tensor], training: bool, alignment: int
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """The layer with its widths rounded up to what fast matrix kernels need, which 1,150 is not.
+    """Runs the layer with its widths rounded up to multiples of `alignment`.
 
     The added units have zero weights, so they stay at zero and change nothing. The casts are made here
     because autocast hands cuDNN fp16 even when it is asked for bf16, with no loss scale to keep small
@@ -114,7 +113,7 @@ def _on_tensor_cores(
     width = weights[1].shape[1]
 
     def widened(tensor: Tensor, dimensions: int = 1) -> Tensor:
-        margins = [margin for size in tensor.shape[::-1][:dimensions] for margin in (0, -size % ALIGNMENT)]
+        margins = [margin for size in tensor.shape[::-1][:dimensions] for margin in (0, -size % alignment)]
         return pad(tensor.to(dtype), margins) if any(margins) else tensor.to(dtype)
 
     by_gate = [widened(each.unflatten(0, (4, width)), each.dim()).flatten(0, 1) for each in weights]

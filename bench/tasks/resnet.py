@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import relu
 
-from bench.tasks.winograd import Conv2d
+from bench.kernels.winograd import Conv2d
 
 
 def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Sequential:
@@ -14,7 +14,7 @@ def _convolution(inputs: int, outputs: int, size: int, stride: int = 1) -> nn.Se
     return nn.Sequential(OrderedDict(conv=convolution, norm=nn.BatchNorm2d(outputs)))
 
 
-class Block(nn.Module):
+class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int) -> None:
         super().__init__()
         self.first = _convolution(inputs, outputs, 3, stride)
@@ -26,12 +26,12 @@ class Block(nn.Module):
 
 
 class ResNet18(nn.Module):
-    def __init__(self, classes: int, width: int = 64) -> None:
+    def __init__(self, classes: int, width: int) -> None:
         super().__init__()
         self.stem = _convolution(3, width, 3)
-        blocks = [Block(width, width, 1), Block(width, width, 1)]
+        blocks = [ResidualBlock(width, width, 1), ResidualBlock(width, width, 1)]
         for inputs in (width, 2 * width, 4 * width):
-            blocks += [Block(inputs, 2 * inputs, 2), Block(2 * inputs, 2 * inputs, 1)]
+            blocks += [ResidualBlock(inputs, 2 * inputs, 2), ResidualBlock(2 * inputs, 2 * inputs, 1)]
         self.blocks = nn.Sequential(*blocks)
         self.head = nn.Linear(8 * width, classes)
         # channels_last is faster, but with channels that do not fill a vector register torch 2.14's

@@ -1,5 +1,6 @@
 """What a task brings: a model, data and a loss."""
 
+import inspect
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -7,11 +8,16 @@ import torch
 from torch import Tensor, nn
 from torch.utils.data import Dataset
 
+from bench.config.run_config import RunConfig
 from bench.errors import InputError
+from bench.metrics import USUAL_SCORES, Metric, Metrics, by_name, on_both_splits
 from bench.seeding import forked_globals, seed_globals
 from datamodules.datasets import DatasetData
+from datamodules.sources import identify
 from datamodules.stepped import SteppedData
 from datamodules.streams import stream
+from optimizers.hyperparameters import as_json
+from optimizers.torch_private import BatchNorm
 
 Carry = tuple[Tensor, ...]  # state that one batch hands to the next, with a row for each row of the batch
 
@@ -30,37 +36,44 @@ class Task(nn.Module):
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run
     objective: ClassVar[str] = "val_loss"  # or val_accuracy: what picks the best weights and settings
+    metrics: ClassVar[dict[str, str]] = {}  # scores of its own, each "min" or "max": the good direction
     batch_norm: ClassVar[bool] = False  # whether the loss couples a batch's examples; BatchNorm is detected
 
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
-        """The training, validation and test sets. `folder` is the run's `data=`."""
+        """Returns the training, validation and test sets. `folder` is the run's `data=`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method datasets(self, folder)")
 
     def loss(self, batch: Any) -> Tensor:
-        """The mean loss over a batch."""
+        """Returns the mean loss over a batch."""
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, batch)")
 
     def scores(self, batch: Any) -> dict[str, Tensor]:
-        """Means over a validation or test batch: `loss`, and `accuracy` if the task has one."""
+        """Returns means over a validation or test batch: `loss`, and `accuracy` or any of `metrics`."""
         return {"loss": self.loss(batch)}
 
     # Tasks that carry state or make their own batches override the rest.
 
     # A promise that `training_loss` always launches the same kernels on a batch of one form, which is a
-    # named tuple, and that no buffer enters its result. It holds only for the class that makes it.
-    replayable: ClassVar[bool] = False
+    # named tuple, and that no buffer enters its result. It can then be a CUDA graph. It is not inherited.
+    traceable: ClassVar[bool] = False
 
     @classmethod
-    def create(cls, config: dict[str, Any], folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
-        """The task, initialized from the global generators, and its data, ready to use."""
-        task = cls(**settings_of(config))
+    def create(cls, config: RunConfig, folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
+        """Returns the task, initialized from the global generators, and its data, ready to use."""
+        if folder:  # before the task can write to it
+            config.check_data(identify("any", folder))
+        task = cls(**config.task.settings)
         with forked_globals(torch.device("cpu")):
             seed_globals(stream(0, "data sets"), torch.device("cpu"))  # a split must not move with the seed
             train, val, test = task.datasets(folder)
-        return task, ready(DatasetData(train, val, test, config["batch_size"], seed))
+        return task, ready(DatasetData(train, val, test, config.batch_size, seed))
+
+    def use_kernels(self, accelerator: str) -> list[str]:
+        """Turns on the special kernels that the task has for this device, and returns their names."""
+        return []
 
     def training_loss(self, batch: Any, carry: Carry, shared: torch.Generator) -> Loss:
-        """`shared` draws the same for all parts and ranks of one batch, for masks on the weights."""
+        """Returns a batch's loss. `shared` draws alike on all parts and ranks, for masks on weights."""
         loss = self.loss(batch)
         if not isinstance(loss, Tensor) or loss.numel() != 1:
             raise InputError(
@@ -70,7 +83,7 @@ class Task(nn.Module):
         return Loss(loss, loss.detach())
 
     def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Tensor], Carry]:
-        """Sums over the batch, among them its `count` of examples."""
+        """Returns sums over the batch, among them its `count` of examples."""
         count = torch.tensor(_length(batch))
         means = self.scores(batch)
         return {"count": count} | {
@@ -78,11 +91,42 @@ class Task(nn.Module):
         }, ()
 
     def final_scores(self, means: dict[str, float]) -> dict[str, float]:
+        """Returns the scores of a whole split, given the means over its examples."""
         return means
 
+    @classmethod
+    def declared_scores(cls) -> Metrics:
+        """Returns the usual scores and the task's own, as metrics on both splits."""
+        for name in (name for name, direction in cls.metrics.items() if direction not in ("min", "max")):
+            raise InputError(f"{cls.__name__}.metrics must say which way '{name}' is better: min or max.")
+        own = (Metric(name, name, larger_is_worse=way == "min") for name, way in cls.metrics.items())
+        return USUAL_SCORES | by_name(metric for score in own for metric in on_both_splits(score))
 
-def settings_of(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config["task"].items() if key != "name"}
+    @classmethod
+    def describe(cls) -> dict[str, Any]:
+        """Returns what a planner needs to know of a plug-in task: the fields of its `TaskSpec`."""
+        if cls.objective not in (
+            known := [name for name in cls.declared_scores() if name.startswith("val_")]
+        ):
+            raise InputError(
+                f"{cls.__name__} has objective = {cls.objective!r}. Use one of {', '.join(known)}."
+            )
+        named = {
+            name: parameter.default
+            for name, parameter in inspect.signature(cls).parameters.items()
+            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
+        }
+        required = [name for name, default in named.items() if default is inspect.Parameter.empty]
+        length = {} if {"steps", "epochs"} & cls.recipe.keys() else {"steps": Task.recipe["steps"]}
+        return {
+            "family": "custom",
+            "dataset": "any",
+            "settings": as_json({name: default for name, default in named.items() if name not in required}),
+            "required": required,
+            "recipe": {"batch_size": Task.recipe["batch_size"]} | length | cls.recipe,
+            "objective": cls.objective,
+            "batch_norm": cls.batch_norm or (not required and has_batch_norm(cls())),
+        }
 
 
 def ready(data: SteppedData[Any]) -> SteppedData[Any]:
@@ -92,7 +136,7 @@ def ready(data: SteppedData[Any]) -> SteppedData[Any]:
 
 
 def has_batch_norm(model: nn.Module) -> bool:
-    return any(isinstance(part, nn.modules.batchnorm._BatchNorm) for part in model.modules())
+    return any(isinstance(part, BatchNorm) for part in model.modules())
 
 
 def _length(batch: Any) -> int:

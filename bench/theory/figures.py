@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
 
-from bench.reports.canvas import COLOURS, LOOK, WIDTH
+from bench.reports.plot_style import COLOURS, LOOK, WIDTH
 from bench.theory.findings import Finding, Line, Panel
 
 STYLES: dict[str, dict[str, Any]] = {

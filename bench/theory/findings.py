@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from numpy.typing import ArrayLike
 
-Outcome = Literal["holds", "violated", "inconclusive", "not_applicable"]
+Conclusion = Literal["holds", "violated", "inconclusive", "not_applicable"]
 Conditions = dict[str, bool]  # each in words, and whether it is met
 
 
@@ -20,7 +20,7 @@ class Estimate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BoundCheck:
     """The claim is that what was `measured` is at most `bound`."""
 
     what: str
@@ -33,7 +33,7 @@ class Comparison:
         return self.bound - self.measured.value
 
     @property
-    def outcome(self) -> Outcome:
+    def outcome(self) -> Conclusion:
         if self.measured.high <= self.bound:
             return "holds"
         return "violated" if self.measured.low > max(self.bound, self.refuted_above) else "inconclusive"
@@ -44,7 +44,7 @@ class Comparison:
         return own | {"slack": self.slack, "outcome": self.outcome}
 
 
-def deciding(comparisons: Sequence[Comparison]) -> Comparison:
+def deciding(comparisons: Sequence[BoundCheck]) -> BoundCheck:
     """The one with the worst outcome and, of those, the least slack."""
     severity = ("violated", "inconclusive", "holds")
     return min(comparisons, key=lambda each: (severity.index(each.outcome), each.slack))
@@ -76,11 +76,11 @@ class Panel:
 
 @dataclass(frozen=True)
 class Finding:
-    outcome: Outcome
+    outcome: Conclusion
     reason: str
     conditions: Conditions
-    shown: Comparison | None = None  # the one in the table's row
-    comparisons: list[Comparison] = field(default_factory=list)
+    shown: BoundCheck | None = None  # the one in the table's row
+    comparisons: list[BoundCheck] = field(default_factory=list)
     panels: list[Panel] = field(default_factory=list)
     details: dict[str, Any] = field(default_factory=dict)
 

@@ -8,8 +8,9 @@ import torch
 from torch import Tensor
 
 from bench.lab.chunk import Chunk
+from bench.measures.gradient_norm import ExactNorm
 from bench.theory.estimates import Array
-from bench.theory.findings import Comparison, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup, log_spaced, trace
 
 SIDES = ("‖∇f(x_t)‖²", "running minimum of ‖∇f‖²·t^(½−ε)")
@@ -32,7 +33,7 @@ class AlmostSure:
         if finding := unmet(conditions):
             return finding
         steps, sides = log_spaced(self.steps), _Sides(0.5 - hyper["eps"])
-        experiment = self.setup.experiment(self.steps, growth=False)
+        experiment = self.setup.experiment(self.steps, measurement_kinds=[ExactNorm])
         curves = np.nan_to_num(
             trace(experiment, range(seeds), steps, sides.read, sides.watch), nan=math.inf, posinf=math.inf
         )
@@ -60,20 +61,20 @@ class _Sides:
         self._power, self._least = power, torch.zeros(0)
 
     def watch(self, chunk: Chunk) -> None:
-        weighted = chunk.sq_grad_norm * chunk.t**self._power
+        weighted = chunk.measurements.of_kind(ExactNorm).latest * chunk.t**self._power
         self._least = weighted if chunk.t == 1 else self._least.minimum(weighted)
 
     def read(self, chunk: Chunk) -> Tensor:
-        return torch.stack([chunk.sq_grad_norm, self._least])
+        return torch.stack([chunk.measurements.of_kind(ExactNorm).latest, self._least])
 
 
-def _fall(what: str, before: Array, after: Array) -> Comparison:
+def _fall(what: str, before: Array, after: Array) -> BoundCheck:
     """A maximum has no bootstrap interval, so the interval is the range over disjoint groups of the seeds."""
     groups = [slice(None), *(slice(first, None, GROUPS) for first in range(GROUPS))]
     ratios = [_ratio(float(before[group].max()), float(after[group].max())) for group in groups]
     measured = Estimate(ratios[0], min(ratios), max(ratios))
     # A slow fall agrees with a limit of zero. Only a group that does not fall at all speaks against it.
-    return Comparison(what, measured, FALL, refuted_above=math.inf if measured.high < 1 else FALL)
+    return BoundCheck(what, measured, FALL, refuted_above=math.inf if measured.high < 1 else FALL)
 
 
 def _ratio(before: float, after: float) -> float:

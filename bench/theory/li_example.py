@@ -8,7 +8,7 @@ import numpy as np
 
 import optimizers
 from bench.theory.estimates import exact
-from bench.theory.findings import Comparison, Finding, Line, Outcome, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Conclusion, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup
 
 EXPONENTS = (0.0, 0.1)  # the two ε of Appendix A.1
@@ -45,11 +45,11 @@ class Uphill:
         for eps in EXPONENTS:
             uphill, downhill = (expected_progress(self.setup, eps=eps, delayed=delayed) for delayed in STEPS)
             comparisons += [
-                Comparison(f"undelayed step's expected progress / α, ε = {eps:g}", exact(uphill), 0.0),
-                Comparison(f"delayed step's expected regress / α, ε = {eps:g}", exact(-downhill), 0.0),
+                BoundCheck(f"undelayed step's expected progress / α, ε = {eps:g}", exact(uphill), 0.0),
+                BoundCheck(f"delayed step's expected regress / α, ε = {eps:g}", exact(-downhill), 0.0),
             ]
         shown = deciding(comparisons)
-        outcome: Outcome = "holds" if shown.slack > 0 else "violated"  # the inequalities are strict
+        outcome: Conclusion = "holds" if shown.slack > 0 else "violated"  # the inequalities are strict
         reason = {
             "holds": "Summed exactly, the undelayed step goes uphill, and the delayed one downhill.",
             "violated": "The expected progress has the other sign, or none.",

@@ -15,10 +15,11 @@ from torch import Tensor
 
 from bench.lab.chunk import Chunk
 from bench.lab.experiment import Experiment
+from bench.measures.gradient_norm import ExactNorm
 from bench.stats import quantile
 from bench.theory import estimates
 from bench.theory.estimates import Array
-from bench.theory.findings import Comparison, Conditions, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Conditions, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup, log_spaced, trace
 from optimizers import Rule, State
 
@@ -113,7 +114,9 @@ class NoiseAdaptive:
         }
 
     def _experiment(self, setup: Setup) -> Experiment:
-        return setup.experiment(self.steps, growth=False, iterate="average" if self.theorem == 3 else "last")
+        return setup.experiment(
+            self.steps, measurement_kinds=[ExactNorm], iterate="average" if self.theorem == 3 else "last"
+        )
 
     def _trace(self, setup: Setup, seeds: range, steps: Sequence[int]) -> Array:
         """z for each T. The step sizes do not depend on T, so one run serves all."""
@@ -121,7 +124,7 @@ class NoiseAdaptive:
 
     def _side(self, chunk: Chunk) -> Tensor:
         if self.theorem == 4:
-            return chunk.least_sq_grad_norm
+            return chunk.measurements.of_kind(ExactNorm).least
         return chunk.value(chunk.iterate.point(chunk.t)) - (chunk.problem.facts.infimum or 0)
 
     def _tuned_sgd(self, setup: Setup, seeds: int, steps: Sequence[int]) -> tuple[float, Array]:
@@ -139,7 +142,7 @@ class NoiseAdaptive:
         """The p of z = Õ(T^−p): the first term of the maximum without noise, and the second with it."""
         return self._power if noise else 1.0
 
-    def _exponents(self, noise: float, steps: list[int], z: Array) -> list[Comparison]:
+    def _exponents(self, noise: float, steps: list[int], z: Array) -> list[BoundCheck]:
         """Of the theorem's mean and its remark's quantile, in T over the last decade."""
         window, power = _last_decade(steps), self._power
         z, logarithm = z[-len(window) :], estimates.logarithm_allowance(window)
@@ -149,8 +152,8 @@ class NoiseAdaptive:
         mean = estimates.exponent(window, z**power, estimates.row_means)
         tail = estimates.exponent(window, z, lambda rows: [quantile(row, DELTA).value for row in rows])
         return [
-            Comparison(f"exponent in T of the mean, noise {noise:g}", mean, power * claimed),
-            Comparison(f"exponent in T of the {1 - DELTA:g}-quantile, noise {noise:g}", tail, claimed),
+            BoundCheck(f"exponent in T of the mean, noise {noise:g}", mean, power * claimed),
+            BoundCheck(f"exponent in T of the {1 - DELTA:g}-quantile, noise {noise:g}", tail, claimed),
         ]
 
     @staticmethod

@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 from torch import Tensor
 
+from bench.measures.gradient_norm import ExactNorm
 from bench.theory import estimates
-from bench.theory.findings import Comparison, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup, trace
 from optimizers.amsgrad import AMSGrad
 
@@ -41,8 +42,8 @@ class Counterexample:
         kept, forgot = (self._mean_iterates(setup, seeds, steps) for setup in (self.setup, forgetful))
         value, low, high = forgot[-1]
         comparisons = [
-            Comparison(f"AMSGrad's mean x, T = {self.steps:,}", kept[-1], -1 + NEAR),
-            Comparison("mean progress from x = 0, without the maximum", Estimate(-value, -high, -low), 0.0),
+            BoundCheck(f"AMSGrad's mean x, T = {self.steps:,}", kept[-1], -1 + NEAR),
+            BoundCheck("mean progress from x = 0, without the maximum", Estimate(-value, -high, -low), 0.0),
         ]
         shown = deciding(comparisons)
         reason = f"The optimum is −1. With the maximum x ends at {kept[-1].value:.3f}; without, {value:.3f}."
@@ -58,7 +59,7 @@ class Counterexample:
         return Finding(shown.outcome, reason, conditions, shown, comparisons, panels, details)
 
     def _mean_iterates(self, setup: Setup, seeds: int, steps: list[int]) -> list[Estimate]:
-        experiment = setup.experiment(self.steps, growth=False)
+        experiment = setup.experiment(self.steps, measurement_kinds=[ExactNorm])
         return [
             estimates.mean(row) for row in trace(experiment, range(seeds), steps, lambda chunk: chunk.x[:, 0])
         ]

@@ -9,10 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from bench.config.catalog import find_task
 from bench.lab import problem
 from bench.lab.chunk import Chunk, chunk_size
 from bench.lab.experiment import Experiment
-from bench.runs.catalog import builtin
 from bench.theory.estimates import Array
 from bench.theory.findings import Conditions
 
@@ -28,8 +28,8 @@ class Setup:
         return replace(self, settings=self.settings | settings)
 
     def problem(self, steps: int = 1) -> problem.Problem:
-        entry = builtin("task", self.task)
-        return problem.create(entry.source, entry.settle(entry.facts["settings"], self.settings), steps)
+        task = find_task(self.task)
+        return problem.create(task.source, task.choose(self.settings).settings, steps)
 
     def experiment(self, steps: int, **recipe: Any) -> Experiment:
         return Experiment(self.problem(steps), self.optimizer, self.hyper, steps, **recipe)
@@ -39,7 +39,7 @@ class Setup:
         return {name: declared[name] for name in assumptions}
 
     def to_json(self) -> dict[str, Any]:
-        task = builtin("task", self.task).facts["settings"] | self.settings
+        task = find_task(self.task).settings | self.settings
         return {"task": {"name": self.task} | task, "optimizer": {"name": self.optimizer} | self.hyper}
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from bench.runs.files import replacing, write_json, writing
+from bench.results.files import replacing, write_json, writing
 from bench.theory.figures import draw
 from bench.theory.findings import Claim, Finding
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from bench.stats import seeds_for_quantile
 from bench.theory import estimates
-from bench.theory.findings import Comparison, Conditions, Finding, Line, Outcome, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Conclusion, Conditions, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup
 from bench.theory.zhou_constants import Symbols, Theorem
 from bench.theory.zhou_paths import Paths, declared_conditions, experiment, path_conditions, paths, step_size
@@ -72,7 +72,7 @@ class MeanBound(_Bound):
 
     def _judge(self, runs: list[Paths], conditions: Conditions) -> Finding:
         comparisons = [
-            Comparison(
+            BoundCheck(
                 f"mean {AVERAGE}, T = {run.steps:,}",
                 estimates.mean(run.averages),
                 bound=self._bound(run, run.least_s),
@@ -91,7 +91,7 @@ class MeanBound(_Bound):
         outcome, reason = (shown.outcome, reason) if telling else ("inconclusive", VACUOUS)
         return Finding(outcome, reason, conditions, shown, comparisons, panels, self._details(runs))
 
-    def _panel(self, runs: list[Paths], comparisons: list[Comparison]) -> Panel:
+    def _panel(self, runs: list[Paths], comparisons: list[BoundCheck]) -> Panel:
         steps = self.horizons
         lines = [
             Line.of("measured", steps, [each.measured for each in comparisons]),
@@ -137,12 +137,12 @@ class QuantileBound(_Bound):
             )
         comparisons = [each for row in rows for each in row]
         details = self._details(runs) | {"least_c_prime": least}
-        outcome: Outcome = "holds" if holds else "inconclusive"
+        outcome: Conclusion = "holds" if holds else "inconclusive"
         return Finding(outcome, reason, conditions, shown, comparisons, self._panels(rows), details)
 
-    def _quantiles(self, run: Paths) -> list[Comparison]:
+    def _quantiles(self, run: Paths) -> list[BoundCheck]:
         return [
-            Comparison(
+            BoundCheck(
                 f"{1 - delta:g}-quantile of {AVERAGE}, T = {run.steps:,}",
                 estimates.upper_quantile(run.averages, delta),
                 bound=self._bound(run, run.least_s),
@@ -151,12 +151,12 @@ class QuantileBound(_Bound):
             for delta in DELTAS
         ]
 
-    def _least_constant(self, run: Paths, row: list[Comparison]) -> float:
+    def _least_constant(self, run: Paths, row: list[BoundCheck]) -> float:
         """C′ adds C′(G∞ + √ε)·log(2/δ)/(Tα) to the bound."""
         per_unit = self._symbols(run).scale * np.log(2 / np.array(DELTAS)) / (run.steps * run.alpha)
         return max(0.0, float((np.array([-each.slack for each in row]) / per_unit).max()))
 
-    def _panels(self, rows: list[list[Comparison]]) -> list[Panel]:
+    def _panels(self, rows: list[list[BoundCheck]]) -> list[Panel]:
         x, lines = -np.log(DELTAS), []
         for colour, (steps, row) in enumerate(zip(self.horizons, rows, strict=True)):
             lines += [

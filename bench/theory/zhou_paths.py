@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bench.config.catalog import find_other
 from bench.lab.batch import simulate
 from bench.lab.experiment import Experiment
 from bench.lab.problem import Problem
@@ -30,7 +31,7 @@ class Paths:
 
 
 def experiment(setup: Setup, steps: int, s: float) -> Experiment:
-    return setup.experiment(steps, schedule={"name": "zhou", "warmup": 0, "s": s})
+    return setup.experiment(steps, schedule=find_other("schedule", "zhou").choose({"s": s}))
 
 
 def step_size(planned: Experiment) -> float:

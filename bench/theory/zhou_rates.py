@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from bench.theory import estimates
-from bench.theory.findings import Comparison, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
 from bench.theory.setups import Setup
 from bench.theory.zhou_paths import Paths, declared_conditions, path_conditions, paths
 
@@ -41,7 +41,7 @@ class Rate:
             conditions |= path_conditions([*runs["T"], *runs["d"]], s)
             measured, claimed = _exponents(self.horizons, runs["T"], s)
             bound = claimed + estimates.logarithm_allowance(self.horizons)
-            comparisons.append(Comparison(f"exponent in T, s = {s:g}", measured, bound))
+            comparisons.append(BoundCheck(f"exponent in T, s = {s:g}", measured, bound))
             measured, claimed = _exponents(self.dims, runs["d"], s)
             in_d.append({"s": s, "measured": measured.value, "remark": claimed})
             for axis in sizes:

@@ -14,7 +14,7 @@ import tempfile
 from collections.abc import Iterator
 from typing import Any
 
-from bench.runs.processes import describe_exit, python_command
+from bench.processes import describe_exit, python_command
 
 START_SECONDS = 120  # importing from a cluster's shared disk can be this slow
 
@@ -38,7 +38,7 @@ class ClientDiedError(TrackingError):
 
 
 class Client:
-    """Calls the methods of `bench.tracking.session.Session`. Answers come in the order of the calls."""
+    """Calls the methods of `bench.tracking.session.WandbSession`. Answers come in the order of the calls."""
 
     def __init__(self) -> None:
         self.context = _context()

@@ -1,4 +1,4 @@
-"""What W&B gets. Nothing leaves the machine that is not put into an `Entry` here."""
+"""What W&B gets. Nothing leaves the machine that is not put into a `WandbRun` here."""
 
 import hashlib
 import math
@@ -8,17 +8,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from bench.metrics import METRICS
-from bench.runs.files import replacing
-from bench.runs.folder import DONE, CorruptError, RunFolder
-from bench.runs.identity import digest
-from bench.runs.scan import Scan
+from bench.config.identity import digest
+from bench.results.files import replacing
+from bench.results.folder import DONE, CorruptError, RunFolder
+from bench.results.scan import Scan
 
 REPORT_FILES = ("leaderboard.csv", "quantiles.csv", "figures/*.png")
 
 
 @dataclass(frozen=True)
-class Entry:
+class WandbRun:
     """One W&B run."""
 
     id: str
@@ -48,7 +47,7 @@ def claim_id(folder: RunFolder) -> None:
             file.write(secrets.token_hex(4).encode())
 
 
-def run_entry(folder: RunFolder) -> Entry | None:
+def run_entry(folder: RunFolder) -> WandbRun | None:
     summary = folder.read_summary()
     if summary is None:
         return None
@@ -56,7 +55,7 @@ def run_entry(folder: RunFolder) -> Entry | None:
     first, count = summary["seed"], summary["seeds"]
     seeds = f"seed {first}" if count == 1 else f"seeds {first}-{first + count - 1}"
     salt = _id_file(folder).read_bytes().decode("ascii", "ignore") if _id_file(folder).exists() else ""
-    return Entry(
+    return WandbRun(
         id="-".join([summary["id"], *re.findall("[0-9a-f]{8}", salt)[:1]]),
         name=f"{_title(summary)} {seeds}",
         job_type="train",
@@ -69,16 +68,17 @@ def run_entry(folder: RunFolder) -> Entry | None:
     )
 
 
-def quantile_entries(results: Path, found: Scan) -> list[Entry]:
+def quantile_entries(results: Path, found: Scan) -> list[WandbRun]:
     """An entry for each group, over all of its seeds but a search's, which would flatter the winner."""
-    from bench.runs.quantiles import quantile_rows
-    from bench.runs.table import to_table
+    from bench.results.quantiles import quantile_rows
+    from bench.results.table import collect
 
-    table = to_table(results, found.summaries, found.corrupt)
-    entries: dict[str, Entry] = {}
-    for row in quantile_rows(table[~table["trial"]]):
+    stored = collect(results, found)
+    table = stored.table()
+    entries: dict[str, WandbRun] = {}
+    for row in quantile_rows(table[~table["trial"]], stored.declared):
         if row["group"] not in entries:
-            entries[row["group"]] = Entry(
+            entries[row["group"]] = WandbRun(
                 id=f"{row['group']}-quantiles",
                 name=f"{_title(row)} quantiles",
                 job_type="quantiles",
@@ -94,7 +94,7 @@ def quantile_entries(results: Path, found: Scan) -> list[Entry]:
     return list(entries.values())
 
 
-def report_entry(results: Path) -> Entry | None:
+def report_entry(results: Path) -> WandbRun | None:
     report = results / "report"
     paths = [path for pattern in REPORT_FILES for path in sorted(report.glob(pattern))]
     # A link in a colleague's folder could point at any file of this machine.
@@ -103,7 +103,7 @@ def report_entry(results: Path) -> Entry | None:
     if not media:
         return None
     content = digest({key: hashlib.sha256(path.read_bytes()).hexdigest() for key, path in media.items()})
-    return Entry(f"{content}-report", f"report {content[:6]}", "report", results / "wandb", media=media)
+    return WandbRun(f"{content}-report", f"report {content[:6]}", "report", results / "wandb", media=media)
 
 
 def _id_file(folder: RunFolder) -> Path:
@@ -119,7 +119,7 @@ def _rows(folder: RunFolder) -> list[dict[str, Any]]:
 
 def _run_summary(summary: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
     # W&B would show a curve's last point as the score of a run that diverged or was stopped.
-    unscored = dict.fromkeys(key for row in rows for key in row if key in METRICS)
+    unscored = dict.fromkeys(key for row in rows for key in row if key in summary.get("declared", ()))
     timing = {f"timing/{key}": seconds for key, seconds in summary["timing"].items()}
     facts = {key: summary.get(key) for key in ("status", "steps", "peak_memory")}
     return unscored | summary["metrics"] | timing | facts

@@ -8,11 +8,11 @@ import time
 from collections.abc import Container, Iterator
 from pathlib import Path
 
-from bench.runs.folder import RunFolder
-from bench.runs.scan import Scan, scan
-from bench.runs.settings import WandbSettings
+from bench.config.settings import WandbSettings
+from bench.results.folder import RunFolder
+from bench.results.scan import Scan, scan
 from bench.tracking.client import START_SECONDS, Client, ClientDiedError, borrowed
-from bench.tracking.entries import Entry, claim_id, quantile_entries, run_entry
+from bench.tracking.entries import WandbRun, claim_id, quantile_entries, run_entry
 
 PATIENCE_SECONDS = 20  # under the 30 that Slurm leaves by default between SIGTERM and SIGKILL
 REST_SECONDS = 600  # offline after a failure, so that a sweep does not wait for the server after every run
@@ -64,11 +64,11 @@ class _Log:
         except ClientDiedError:  # Slurm sends SIGTERM to every process of a job
             self.write(entries)
 
-    def write(self, entries: list[Entry]) -> None:
+    def write(self, entries: list[WandbRun]) -> None:
         with borrowed() as client:
             self._write_with(client, entries, client.call("mode", self.settings))
 
-    def _write_with(self, client: Client, entries: list[Entry], mode: str) -> None:
+    def _write_with(self, client: Client, entries: list[WandbRun], mode: str) -> None:
         if mode == "disabled":
             return
         if self.settings.mode == "online" and mode != "online":

@@ -16,9 +16,9 @@ def main(connection: Connection, scratch: Path) -> None:
     calls: queue.Queue[tuple[str, tuple]] = queue.Queue()
     threading.Thread(target=_listen, args=(connection, calls, scratch), daemon=True).start()
     try:
-        from bench.tracking.session import Session
+        from bench.tracking.session import WandbSession
 
-        session = Session(scratch)
+        session = WandbSession(scratch)
     except Exception as error:
         connection.send((_in_one_line(error), None))
         raise

@@ -11,10 +11,10 @@ import wandb
 from wandb.errors import AuthenticationError, CommError, term
 from wandb.sdk.lib import wbauth
 
-from bench.runs.files import replacing
-from bench.runs.folder import RunFolder
-from bench.runs.settings import WandbSettings
-from bench.tracking.entries import Entry, run_entry
+from bench.config.settings import WandbSettings
+from bench.results.files import replacing
+from bench.results.folder import RunFolder
+from bench.tracking.entries import WandbRun, run_entry
 
 Mode = Literal["online", "offline", "disabled"]
 
@@ -46,7 +46,7 @@ PRIVATE: dict[str, Any] = {
 }
 
 
-class Session:
+class WandbSession:
     def __init__(self, scratch: Path) -> None:
         self._scratch = scratch
         self._followed: tuple[RunFolder, WandbSettings] | None = None
@@ -98,7 +98,7 @@ class Session:
         if entry := run_entry(folder):
             self._extend(entry, settings, "online")
 
-    def write(self, entry: Entry, settings: WandbSettings, mode: Mode) -> None:
+    def write(self, entry: WandbRun, settings: WandbSettings, mode: Mode) -> None:
         self._followed = None
         run = self._extend(entry, settings, mode)
         self._open = None
@@ -125,7 +125,7 @@ class Session:
             return set()
         return {run.summary_metrics.get(DIGEST) for run in runs if run.state in ("finished", "failed")}
 
-    def _extend(self, entry: Entry, settings: WandbSettings, mode: Mode) -> wandb.Run:
+    def _extend(self, entry: WandbRun, settings: WandbSettings, mode: Mode) -> wandb.Run:
         """The entry's open run, with the rows that it lacked. Online, the server says which those are."""
         run = self._open = self._open or self._init(entry, settings, mode)
         # A resumed run drops the steps that it has, but `run.step` says so only after the first `log`.
@@ -136,7 +136,7 @@ class Session:
                     run.log(row, step=row["step"], commit=True)
         return run
 
-    def _init(self, entry: Entry, settings: WandbSettings, mode: Mode) -> wandb.Run:
+    def _init(self, entry: WandbRun, settings: WandbSettings, mode: Mode) -> wandb.Run:
         self._warnings.flush()
         ids = itertools.chain([entry.id], (f"{entry.id}-{number}" for number in itertools.count(2)))
         run_id, timeouts = next(ids), list(INIT_SECONDS)

@@ -8,12 +8,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.config.settings import WandbSettings
 from bench.errors import InputError, WorkError
-from bench.runs.folder import CorruptError, RunFolder
-from bench.runs.scan import Scan, scan
-from bench.runs.settings import WandbSettings
+from bench.results.folder import CorruptError, RunFolder
+from bench.results.scan import Scan, scan
 from bench.tracking.client import Client, TrackingError, borrowed
-from bench.tracking.entries import Entry, quantile_entries, report_entry, run_entry
+from bench.tracking.entries import WandbRun, quantile_entries, report_entry, run_entry
 
 PATIENCE_SECONDS = 180
 MOST_CLIENTS = 4  # an upload is mostly waiting
@@ -54,7 +54,7 @@ def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
     }
 
 
-def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
+def _entries(results: Path, found: Scan) -> Iterator[WandbRun | None]:
     for summary in found.summaries:
         if summary["status"] not in ("running", "pending"):  # a running one may be writing to W&B itself
             folder = RunFolder.of(results, summary["id"])
@@ -67,7 +67,9 @@ def _entries(results: Path, found: Scan) -> Iterator[Entry | None]:
     yield report_entry(results)
 
 
-def _lacking(entries: Iterable[Entry | None], there: set[str], unchanged: Counter[str]) -> Iterator[Entry]:
+def _lacking(
+    entries: Iterable[WandbRun | None], there: set[str], unchanged: Counter[str]
+) -> Iterator[WandbRun]:
     for entry in filter(None, entries):
         if entry.digest in there:
             unchanged[entry.job_type] += 1
@@ -75,7 +77,9 @@ def _lacking(entries: Iterable[Entry | None], there: set[str], unchanged: Counte
             yield entry
 
 
-def _upload(clients: list[Client], entries: Iterator[Entry], settings: WandbSettings) -> Iterator[Entry]:
+def _upload(
+    clients: list[Client], entries: Iterator[WandbRun], settings: WandbSettings
+) -> Iterator[WandbRun]:
     while turn := list(zip(clients, itertools.islice(entries, len(clients)), strict=False)):
         for client, entry in turn:
             client.send("write", entry, settings, "online")

@@ -1,8 +1,6 @@
 summary: AdaDelta, from torch
 citation: 'Zeiler, "ADADELTA: An Adaptive Learning Rate Method", 2012, Algorithm 1'
 version: 1
-settings: {lr: 1.0, rho: 0.95, eps: 1.0e-6, weight_decay: 0.0}
-limits: {lr: "(0, inf)", rho: "[0, 1)", eps: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.03, 30.0]}
   rho: {log_complement: [0.8, 0.999]}

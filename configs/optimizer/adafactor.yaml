@@ -1,8 +1,6 @@
 summary: Factored second moments and relative steps, from torch
 citation: 'Shazeer and Stern, "Adafactor: Adaptive Learning Rates with Sublinear Memory Cost", 2018'
 version: 1
-settings: {lr: 0.01, beta2_decay: -0.8, min_scale: 0.001, d: 1.0, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta2_decay: "(-inf, 0]", min_scale: "[0, inf)", d: "[1, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.001, 1.0]}
   beta2_decay: {linear: [-1.0, -0.5]}

@@ -1,8 +1,6 @@
 summary: Zhou's AdaGrad, with eps inside the root
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Algorithm 3
 version: 1
-settings: {lr: 0.01, eps: 1.0e-8, weight_decay: 0.0}
-limits: {lr: "(0, inf)", eps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.001, 10.0]}
   eps: {log: [1.0e-12, 1.0e-4]}

@@ -1,8 +1,6 @@
 summary: Li and Orabona's step size for each coordinate, from past gradients
 citation: Li and Orabona, "On the Convergence of Stochastic Gradient Descent with Adaptive Stepsizes", 2019, equation 3
 version: 1
-settings: {lr: 0.1, beta: 1.0, eps: 0.0, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta: "(0, inf)", eps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.001, 10.0]}
   beta: {log: [1.0e-4, 100.0]}

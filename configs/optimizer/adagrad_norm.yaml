@@ -1,8 +1,6 @@
 summary: Li and Orabona's global step size, from the norms of past gradients
 citation: Li and Orabona, "On the Convergence of Stochastic Gradient Descent with Adaptive Stepsizes", 2019, equation 2
 version: 1
-settings: {lr: 1.0, beta: 1.0, eps: 0.0, delayed: true, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta: "(0, inf)", eps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.01, 100.0]}
   beta: {log: [0.01, 1000.0]}

@@ -1,8 +1,6 @@
 summary: Zhou's AMSGrad, with no bias correction and eps inside the root
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Algorithm 1
 version: 1
-settings: {lr: 0.001, beta1: 0.9, beta2: 0.999, eps: 1.0e-8, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", eps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta1: {linear: [0.0, 0.95]}

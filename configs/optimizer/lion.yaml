@@ -1,8 +1,6 @@
 summary: The sign of an interpolated momentum, with decoupled weight decay
 citation: Chen et al., "Symbolic Discovery of Optimization Algorithms", 2023
 version: 1
-settings: {lr: 1.0e-4, beta1: 0.9, beta2: 0.99, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-5, 0.1]}
   beta1: {log_complement: [0.5, 0.99]}

@@ -1,8 +1,6 @@
 summary: Orthogonalized momentum on hidden matrices and AdamW on the rest, from torch
 citation: 'Jordan et al., "Muon: An Optimizer for Hidden Layers in Neural Networks", 2024; scaled as in Liu et al., "Muon is Scalable for LLM Training", 2025'
 version: 1
-settings: {lr: 0.001, momentum: 0.95, ns_steps: 5, beta1: 0.9, beta2: 0.95, eps: 1.0e-8, weight_decay: 0.0}
-limits: {lr: "(0, inf)", momentum: "[0, 1)", ns_steps: "[1, 99]", beta1: "[0, 1)", beta2: "[0, 1)", eps: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   momentum: {log_complement: [0.8, 0.99]}

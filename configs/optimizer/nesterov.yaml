@@ -1,8 +1,6 @@
 summary: SGD with Nesterov's momentum, from torch
 citation: Sutskever et al., "On the Importance of Initialization and Momentum in Deep Learning", 2013
 version: 1
-settings: {lr: 0.1, momentum: 0.9, weight_decay: 0.0}
-limits: {lr: "(0, inf)", momentum: "(0, 1)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   momentum: {log_complement: [0.5, 0.99]}

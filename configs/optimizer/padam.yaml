@@ -1,8 +1,6 @@
 summary: AMSGrad with a smaller power for its square root
 citation: Chen et al., "Closing the Generalization Gap of Adaptive Gradient Methods in Training Deep Neural Networks", 2020
 version: 1
-settings: {lr: 0.1, beta1: 0.9, beta2: 0.999, eps: 1.0e-8, partial: 0.125, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", eps: "(0, inf)", partial: "(0, 0.5]", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta1: {linear: [0.0, 0.95]}

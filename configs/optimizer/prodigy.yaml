@@ -2,8 +2,6 @@ summary: Adam that estimates its own step size, from the authors' package
 citation: 'Mishchenko and Defazio, "Prodigy: An Expeditiously Adaptive Parameter-Free Learner", 2024'
 version: 1
 requires: prodigyopt
-settings: {lr: 1.0, beta1: 0.9, beta2: 0.999, eps: 1.0e-8, d_coef: 1.0, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", eps: "(0, inf)", d_coef: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   d_coef: {log: [0.1, 10.0]}
   beta1: {linear: [0.0, 0.95]}

@@ -1,8 +1,6 @@
 summary: Zhou's RMSProp, with a running maximum and eps inside the root
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Algorithm 2
 version: 1
-settings: {lr: 0.001, beta: 0.99, eps: 1.0e-8, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta: "[0, 1)", eps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta: {log_complement: [0.9, 0.9999]}

@@ -2,8 +2,6 @@ summary: AdamW with averaging in place of a schedule, from the authors' package
 citation: Defazio et al., "The Road Less Scheduled", 2024
 version: 1
 requires: schedulefree
-settings: {lr: 0.0025, beta1: 0.9, beta2: 0.999, eps: 1.0e-8, warmup_steps: 0, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "(0, 1)", beta2: "[0, 1)", eps: "(0, inf)", warmup_steps: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta1: {log_complement: [0.8, 0.99]}

@@ -1,8 +1,6 @@
 summary: Plain stochastic gradient descent
 citation: Robbins and Monro, "A Stochastic Approximation Method", 1951
 version: 1
-settings: {lr: 0.1, weight_decay: 0.0}
-limits: {lr: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
 tasks:

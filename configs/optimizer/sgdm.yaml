@@ -1,8 +1,6 @@
 summary: SGD with heavy-ball momentum
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Table 2
 version: 1
-settings: {lr: 0.1, momentum: 0.9, weight_decay: 0.0}
-limits: {lr: "(0, inf)", momentum: "[0, 1)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   momentum: {log_complement: [0.5, 0.99]}

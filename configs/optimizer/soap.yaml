@@ -1,8 +1,6 @@
 summary: AdamW in the eigenbases of Shampoo's preconditioner
 citation: 'Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", 2024'
 version: 1
-settings: {lr: 0.003, beta1: 0.95, beta2: 0.95, eps: 1.0e-8, frequency: 10, max_dim: 5000, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", eps: "(0, inf)", frequency: "[1, inf)", max_dim: "[1, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta1: {log_complement: [0.5, 0.99]}

@@ -1,8 +1,6 @@
 summary: torch's AdaGrad, with eps outside the root
 citation: Duchi, Hazan and Singer, "Adaptive Subgradient Methods for Online Learning and Stochastic Optimization", 2011
 version: 1
-settings: {lr: 0.01, eps: 1.0e-10, weight_decay: 0.0}
-limits: {lr: "(0, inf)", eps: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [0.001, 10.0]}
   eps: {log: [1.0e-10, 0.01]}

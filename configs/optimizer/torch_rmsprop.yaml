@@ -1,8 +1,6 @@
 summary: torch's RMSprop, with no maximum and eps outside the root
 citation: Tieleman and Hinton, "Neural Networks for Machine Learning", 2012, lecture 6.5
 version: 1
-settings: {lr: 0.001, beta: 0.99, eps: 1.0e-8, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta: "[0, 1)", eps: "(0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta: {log_complement: [0.9, 0.9999]}

@@ -1,8 +1,6 @@
 summary: Adam with additive updates of the second moment
 citation: Zaheer et al., "Adaptive Methods for Nonconvex Optimization", 2018
 version: 1
-settings: {lr: 0.01, beta1: 0.9, beta2: 0.999, eps: 0.001, v0: 1.0e-6, weight_decay: 0.0}
-limits: {lr: "(0, inf)", beta1: "[0, 1)", beta2: "[0, 1)", eps: "(0, inf)", v0: "[0, inf)", weight_decay: "[0, inf)"}
 search:
   lr: {log: [1.0e-4, 1.0]}
   beta1: {linear: [0.0, 0.95]}

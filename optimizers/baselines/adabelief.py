@@ -4,11 +4,11 @@ Observed Gradients".
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@register("adabelief")
+@builtin("adabelief")
 class AdaBelief(Rule):
     """Adam with the spread of g around m for its second moment. ε also enters s, at every step."""
 
@@ -17,7 +17,7 @@ class AdaBelief(Rule):
     beta2: float = 0.999
     eps: float = 1e-16
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "m", "s")

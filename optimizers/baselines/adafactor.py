@@ -7,10 +7,10 @@ from torch import Tensor
 from torch.optim.optimizer import ParamsT
 
 from optimizers.baselines.matrices import MatrixOptimizer
-from optimizers.registry import register
+from optimizers.registry import builtin
 
 
-@register("adafactor", limits={"beta2_decay": "(-inf, 0]", "min_scale": "[0, inf)", "d": "[1, inf)"})
+@builtin("adafactor", limits={"beta2_decay": "(-inf, 0]", "min_scale": "[0, inf)", "d": "[1, inf)"})
 class Adafactor(MatrixOptimizer):
     """torch factors the last two dimensions, which in a convolution are only the 3×3 window.
 

@@ -10,10 +10,10 @@ from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
 from optimizers.errors import OptimizerError
-from optimizers.registry import register
+from optimizers.registry import builtin
 
 
-@register("schedule_free_adamw", limits={"beta1": "(0, 1)", "warmup_steps": "[0, inf)"})
+@builtin("schedule_free_adamw", limits={"beta1": "(0, 1)", "warmup_steps": "[0, inf)"})
 def schedule_free_adamw(
     params: ParamsT,
     lr: float = 0.0025,
@@ -31,7 +31,7 @@ def schedule_free_adamw(
     return optimizer
 
 
-@register("prodigy", limits={"d_coef": "(0, inf)"})
+@builtin("prodigy", limits={"d_coef": "(0, inf)"})
 def prodigy(
     params: ParamsT,
     lr: float = 1.0,

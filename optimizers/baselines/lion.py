@@ -2,17 +2,17 @@
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@register("lion")
+@builtin("lion")
 class Lion(Rule):
     lr: float = 1e-4
     beta1: float = 0.9
     beta2: float = 0.99
 
-    elementwise = True
+    elementwise = traceable = True
     decoupled = True
 
     def init(self, x: Tensor) -> State:

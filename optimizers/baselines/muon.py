@@ -8,7 +8,7 @@ from torch.optim.optimizer import ParamsT
 from torch.overrides import TorchFunctionMode
 
 from optimizers.baselines.matrices import MatrixOptimizer, embeddings, split
-from optimizers.registry import register
+from optimizers.registry import builtin
 
 
 class _WideProducts(TorchFunctionMode):
@@ -24,7 +24,7 @@ class _WideProducts(TorchFunctionMode):
         return func(*args, **kwargs or {})
 
 
-@register("muon", limits={"ns_steps": "[1, 99]"})
+@builtin("muon", limits={"ns_steps": "[1, 99]"})
 class Muon(MatrixOptimizer):
     """Its updates are scaled to AdamW's size, so one `lr` and one `weight_decay` serve both.
 

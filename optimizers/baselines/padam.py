@@ -4,11 +4,11 @@ Neural Networks".
 
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@register("padam", limits={"partial": "(0, 0.5]"})
+@builtin("padam", limits={"partial": "(0, 0.5]"})
 class Padam(Rule):
     """AMSGrad with v̂^p for √v̂. The bias correction and ε are those of the authors' code, which their
     published step sizes assume; with p = ½ it is `torch.optim.Adam(amsgrad=True)`, up to ε.
@@ -20,7 +20,7 @@ class Padam(Rule):
     eps: float = 1e-8
     partial: float = 0.125
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return zeros(x, "m", "v", "v_hat")

@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
 from optimizers.baselines.matrices import MatrixOptimizer, embeddings, split
-from optimizers.registry import register
+from optimizers.registry import builtin
 
 
-@register("soap", limits={"frequency": "[1, inf)", "max_dim": "[1, inf)"})
+@builtin("soap", limits={"frequency": "[1, inf)", "max_dim": "[1, inf)"})
 class SOAP(MatrixOptimizer):
     """AdamW in the eigenbases of Shampoo's factors, one for each dimension of a tensor.
 

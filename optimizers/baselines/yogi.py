@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor
 
-from optimizers.registry import register
+from optimizers.registry import builtin
 from optimizers.rule import Rule, State
 
 
-@register("yogi", limits={"v0": "[0, inf)"})
+@builtin("yogi", limits={"v0": "[0, inf)"})
 class Yogi(Rule):
     """Adam whose v moves by an amount that does not depend on v. Bias correction and v₀ are as in optax."""
 
@@ -17,7 +17,7 @@ class Yogi(Rule):
     eps: float = 1e-3
     v0: float = 1e-6
 
-    elementwise = True
+    elementwise = traceable = True
 
     def init(self, x: Tensor) -> State:
         return {"m": torch.zeros_like(x), "v": torch.full_like(x, self.v0)}

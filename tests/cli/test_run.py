@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bench.cli import COMMANDS, main
-from bench.runs.catalog import names
+from bench.config.catalog import names
 from tests.running import ROOT, merged
 
 KEYS = """s s_normalized s_slope s_mean g_inf avg_sq_grad_norm avg_sq_grad_norm_se min_sq_grad_norm
@@ -47,7 +47,7 @@ def test_json_is_the_summary_and_alone_on_standard_output(tmp_path, tiny_text, c
     assert main([*merged(*tiny_text, "steps=null", "epochs=2"), f"results={tmp_path}", "--json"]) == 0
     summary = json.loads(capsys.readouterr().out)
     assert summary == json.loads((tmp_path / "runs" / summary["id"] / "summary.json").read_text())
-    assert (summary["format"], summary["status"], summary["steps"]) == (1, "finished", 2 * 1440 // 60)
+    assert (summary["format"], summary["status"], summary["steps"]) == (2, "finished", 2 * 1440 // 60)
     assert all(isinstance(summary["metrics"][key], float) for key in KEYS.split())
     assert set(summary["layers"]) == {"embedding", "layers.0", "layers.1", "layers.2", "decoder"}
     assert all(summary["timing"][phase] > 0 for phase in ("training", "diagnostics", "evaluation"))
@@ -82,8 +82,8 @@ def test_a_run_of_one_step(tmp_path, tiny_text, capsys, iterate):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        ("optimizer=adam optimizer.lr=1e39", "the most that float32 holds"),
-        ("optimizer=nesterov optimizer.weight_decay=1e39", "the most that float32 holds"),
+        ("optimizer=adam optimizer.lr=1e39", "to fit float32"),
+        ("optimizer=nesterov optimizer.weight_decay=1e39", "to fit float32"),
         ("optimizer=adagrad_nrom", "Did you mean 'adagrad_norm'"),
         ("optimiser=sgdm", "Did you mean 'optimizer'"),
         ("task=CIFAR10", "Did you mean 'cifar10'"),
@@ -94,7 +94,7 @@ def test_a_run_of_one_step(tmp_path, tiny_text, capsys, iterate):
         ("swep", "Did you mean 'sweep'"),
         ("optimizer=adagrad optimizer.momentum=0.9", "optimizer.momentum"),
         ("schedule=cosine schedule.gamma=0.5", "schedule.gamma"),
-        ("optimizer.lr=-1", "optimizer.lr=-1: the value should be in (0, inf)"),
+        ("optimizer.lr=-1", "optimizer.lr=-1: the value should be a number in (0, inf)"),
         ("optimizer.lr=nan", "finite"),
         ("optimizer.lr=fast", "a number"),
         ("optimizer.lr=0,001", "several values"),

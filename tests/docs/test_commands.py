@@ -14,14 +14,15 @@ import sys
 import pytest
 
 from bench.cli import COMMANDS, main
-from bench.runs.execute import execute
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import DEFAULTS, find
-from bench.runs.settings import build
-from bench.sweeps.launcher import Launch
+from bench.config.catalog import find_task
+from bench.config.overrides import parse_single, values
+from bench.config.resolve import DEFAULTS
+from bench.config.settings import build
+from bench.launch.execute import execute
 from bench.sweeps.local import Local
 from bench.sweeps.options import TuneOptions
-from bench.sweeps.request import read_request, values
+from bench.sweeps.request import read_request
+from bench.sweeps.result import Launch
 from bench.theory.claims import select
 from tests.docs.pages import PAGES, ROOT, Block, steps
 
@@ -98,7 +99,7 @@ class Reader:
 
     def train(self, command, given):
         asked = read_request([f"{key}={value}" for key, value in given.items()], TuneOptions).settings
-        family = find("task", values(asked.get("task", DEFAULTS["task"]))[0]).facts["family"]
+        family = find_task(values(asked.get("task", DEFAULTS["task"]))[0]).family
         tiny = settings(self.tiny.get(family, ()))
         tiny = {key: tiny[key] for key in tiny if key == "data" or key.startswith("task.")}
         here = {"accelerator": "cpu"} | ({"data": tiny["data"]} if "data" in asked else {})

@@ -4,9 +4,9 @@ import re
 import pytest
 
 from bench.cli import COMMANDS
-from bench.runs.catalog import builtin, names
-from bench.runs.resolve import KINDS
-from bench.runs.settings import Placement, Recipe, Settings, describe
+from bench.config.catalog import declaration, names
+from bench.config.resolve import KINDS
+from bench.config.settings import Placement, Recipe, Settings, dotted_keys
 from slurm.cluster import Cluster
 from tests.docs.pages import ROOT
 
@@ -16,20 +16,20 @@ SECTIONS = dict(section.split("\n", 1) for section in PAGE.split("\n## ")[1:])
 
 def of_commands(*commands):
     modules = [importlib.import_module(f"bench.cli.{command}") for command in commands]
-    return {key for module in modules for key in describe(getattr(module, "Options", Settings))}
+    return {key for module in modules for key in dotted_keys(getattr(module, "Options", Settings))}
 
 
 def of_builtins(kind):
-    return {key for name in names(kind) for key in builtin(kind, name).facts["settings"]}
+    return {key for name in names(kind) for key in declaration(kind, name)["settings"]}
 
 
 SETTINGS = {
-    "A run": {*KINDS, *describe(Recipe), *describe(Placement)},
+    "A run": {*KINDS, *dotted_keys(Recipe), *dotted_keys(Placement)},
     "Tasks": of_builtins("task"),
     "Optimizers": of_builtins("optimizer"),
     "Schedules": of_builtins("schedule") | set(names("schedule")),
     "`sweep` and `tune`": of_commands("sweep", "tune"),
-    "A cluster file": set(describe(Cluster)),
+    "A cluster file": set(dotted_keys(Cluster)),
     "`report`": of_commands("report"),
     "The other commands": of_commands(*COMMANDS.keys() - {"sweep", "tune", "report"}),
 }

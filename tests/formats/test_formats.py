@@ -9,9 +9,10 @@ import pytest
 
 import bench
 from bench.cli import main
-from bench.runs.execute import execute
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import resolve
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
+from bench.launch.execute import execute
+from bench.results.folder import folder_of
 from tests.pins.cases import CURVES, PLACE
 from tests.pins.test_pins import numbers, pinned
 from tests.running import merged
@@ -41,7 +42,7 @@ def test_format_1_is_reported_with_its_tuning(results, capsys):
     assert "‡" in (results / "report" / "leaderboard.md").read_text()
 
 
-@pytest.mark.parametrize("case", ["text", "custom", "custom_closure", "quadratic", "logistic"])
+@pytest.mark.parametrize("case", ["text", "custom", "text_closure", "quadratic", "logistic"])
 def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     tmp_path, case, request, quick_plugins
 ):
@@ -49,8 +50,8 @@ def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     fixture, settings = CURVES[case]
     arguments = (*(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
     planned = resolve(parse_single(merged(*arguments, f"results={results}")))
-    stopped_at, seen = planned.folder.read_summary()["steps"], []
+    stopped_at, seen = folder_of(planned).read_summary()["steps"], []
     summary = execute(planned, on_progress=lambda steps, _: seen.append(steps))
     assert seen[0] == stopped_at > 0
-    found = numbers(summary, planned.folder.read_history())
+    found = numbers(summary, folder_of(planned).read_history())
     assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)

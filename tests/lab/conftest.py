@@ -2,8 +2,8 @@ import dataclasses
 
 import pytest
 
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import resolve
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
 
 
 @pytest.fixture

@@ -8,13 +8,13 @@ import pytest
 import torch
 
 import optimizers
+from bench.config.catalog import names
 from bench.errors import InputError
 from bench.lab import chunk
 from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
 from bench.lab.noise import gaussian, keys_of
-from bench.lab.steppers import Together
-from bench.runs.catalog import names
+from bench.lab.steppers import BatchedStepper
 from tests.lab.test_problems import PROBLEMS
 
 # f(x) = x²/2 from x = 8 with no noise: the iterates are 8, 4, 2, 1 and, after the last step, ½.
@@ -206,7 +206,7 @@ def test_a_diverged_seed_leaves_the_others_untouched(measure, changes):
 
 def test_a_diverged_seeds_gradient_never_reaches_a_rule_that_could_fail_on_it():
     x, g = torch.ones(2, 1), torch.tensor([[math.nan], [0.5]])
-    stepper = Together(optimizers.batched("tests.lab.plugins:Factorizing", lr=1.0), x)
+    stepper = BatchedStepper(optimizers.batched("tests.lab.plugins:Factorizing", lr=1.0), x)
     stepper.step(g, sample=None, alive=torch.tensor([False, True]))
     assert x.tolist() == [[1], [0.5]]
 

@@ -16,8 +16,10 @@ import torch
 import bench
 from bench.errors import InputError
 from bench.lab import chunk
-from bench.runs.execute import execute
-from bench.runs.signals import Stop
+from bench.launch.execute import execute
+from bench.launch.signals import Stop
+from bench.results.folder import folder_of
+from optimizers.compiled import can_compile
 from tests.lab.test_batch import HALVING
 from tests.running import PLUGINS
 
@@ -30,7 +32,7 @@ def test_one_seed_has_its_own_metrics_and_history(plan):
     assert (summary["status"], summary["steps"], summary["iterate_step"]) == ("finished", 4, 4)
     assert summary["metrics"]["avg_sq_grad_norm"] == 7
     assert [step for step, _ in summary["training_seconds_at"]] == [2, 4]
-    assert run.folder.read_history()[1] == {
+    assert folder_of(run).read_history()[1] == {
         "step": 2,
         "lr": 0.5,
         "train_loss": 2,
@@ -39,7 +41,11 @@ def test_one_seed_has_its_own_metrics_and_history(plan):
         "sq_minibatch_grad_norm": 16,
         "growth": math.sqrt(80),
     }
-    assert {path.name for path in run.folder.path.iterdir()} == {"summary.json", "history.jsonl", "log.txt"}
+    assert {path.name for path in folder_of(run).path.iterdir()} == {
+        "summary.json",
+        "history.jsonl",
+        "log.txt",
+    }
 
 
 def test_divergence_is_a_result(plan):
@@ -57,7 +63,7 @@ def test_a_batch_is_a_row_a_seed_and_counts_the_diverged_as_worst(plan, tmp_path
     assert table["seed"].tolist() == list(range(5, 26))
     assert 0 < summary["diverged"] == (table["status"] == "diverged").sum() == table["test_loss"].isna().sum()
     ordered = [None if math.isnan(value) else value for value in np.sort(table["test_loss"])]
-    last = run.folder.read_history()[-1]
+    last = folder_of(run).read_history()[-1]
     assert [last["val_loss_q10"], last["val_loss"], last["val_loss_q90"]] == [ordered[k] for k in (2, 10, 18)]
     assert summary["metrics"]["test_loss"] == ordered[10]
 
@@ -65,7 +71,7 @@ def test_a_batch_is_a_row_a_seed_and_counts_the_diverged_as_worst(plan, tmp_path
 def test_the_history_does_not_grow_with_the_steps(plan):
     run = plan("steps=3000")
     execute(run)
-    assert len(run.folder.read_history()) < 100
+    assert len(folder_of(run).read_history()) < 100
 
 
 def stopped_after(run, calls):
@@ -94,20 +100,22 @@ def test_a_stopped_batch_resumes_bit_for_bit(plan, tmp_path, monkeypatch, quick_
     monkeypatch.setattr(chunk, "MOST_SEEDS", 2)
     monkeypatch.setattr(chunk, "MOST_OPTIMIZERS", 2)
     unbroken, broken = (plan(*arguments, f"results={tmp_path / name}", seeds=3) for name in "ab")
-    expected, steps = execute(unbroken), unbroken.config["steps"]
+    expected, steps = execute(unbroken), unbroken.config.steps
     for calls in (1, steps - 3, 2, 7):  # the third ends on the first chunk's last step
         assert stopped_after(broken, calls)["status"] == "interrupted"
         monkeypatch.setattr(chunk, "MOST_SEEDS", 3)  # as on a machine with more threads
     assert execute(broken)["metrics"] == expected["metrics"]
-    assert broken.folder.read_history() == unbroken.folder.read_history()
-    pd.testing.assert_frame_equal(broken.folder.read_seeds(), unbroken.folder.read_seeds(), check_exact=True)
-    assert not broken.folder.checkpoint.exists()
+    assert folder_of(broken).read_history() == folder_of(unbroken).read_history()
+    pd.testing.assert_frame_equal(
+        folder_of(broken).read_seeds(), folder_of(unbroken).read_seeds(), check_exact=True
+    )
+    assert not folder_of(broken).checkpoint.exists()
 
 
 def test_a_kept_checkpoint_is_that_of_the_last_step(plan):
     run = plan("checkpoint.keep=true")
     execute(run)
-    assert torch.load(run.folder.checkpoint)["session"]["steps"] == 20
+    assert torch.load(folder_of(run).checkpoint)["session"]["steps"] == 20
 
 
 def test_compiling_changes_a_batch_only_by_rounding_and_is_timed_apart(plan, tmp_path, monkeypatch):
@@ -117,11 +125,11 @@ def test_compiling_changes_a_batch_only_by_rounding_and_is_timed_apart(plan, tmp
         plan(*arguments, f"compile={flag}", f"results={tmp_path / flag}", seeds=7)
         for flag in ("false", "true")
     )
-    assert chunk.can_compile("cpu")  # which builds a kernel of its own
+    assert can_compile("cpu")  # which builds a kernel of its own
     torch._dynamo.utils.counters.clear()
     assert execute(eager)["timing"]["compilation"] == 0 < execute(compiled)["timing"]["compilation"]
     assert torch._dynamo.utils.counters["stats"]["unique_graphs"] == 1
-    pd.testing.assert_frame_equal(compiled.folder.read_seeds(), eager.folder.read_seeds(), rtol=1e-4)
+    pd.testing.assert_frame_equal(folder_of(compiled).read_seeds(), folder_of(eager).read_seeds(), rtol=1e-4)
 
 
 def test_a_run_needs_neither_a_compiler_nor_lightning(tmp_path):
@@ -139,6 +147,7 @@ def test_a_run_needs_neither_a_compiler_nor_lightning(tmp_path):
     )
     summary, has_lightning = json.loads(done.stdout)
     assert (summary["status"], summary["timing"]["compilation"], has_lightning) == ("finished", 0, False)
+    assert not summary["plan"]["compiled"]
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from bench.config.catalog import find_task, names
 from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
 from bench.lab.noise import keys_of
-from bench.runs.catalog import builtin, names
 
-PROBLEMS = [name for name in names("task") if builtin("task", name).facts["family"] == "synthetic"]
+PROBLEMS = [name for name in names("task") if find_task(name).family == "synthetic"]
 SAMPLES = 20_000
 
 
@@ -24,7 +24,7 @@ def samples(problem, count):
 
 @pytest.fixture(params=PROBLEMS)
 def problem(request, plan):
-    small = ["task.dim=4"] if "dim" in builtin("task", request.param).facts["settings"] else []
+    small = ["task.dim=4"] if "dim" in find_task(request.param).settings else []
     return experiment_of(plan(f"task={request.param}", *small)).problem
 
 

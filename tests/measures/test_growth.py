@@ -5,22 +5,25 @@ import pytest
 import torch
 
 from bench.measures import growth
+from bench.measures.measurement import Step, Subject
 
 
-def measure(history):
-    """The metrics of gradients of shape [steps, coordinates]."""
-    sums, steps, largest = growth.SquareSums([history[0]]), [], []
-    for step, gradient in enumerate(history, start=1):
-        sums.add([gradient])
-        if step % growth.FOLD_STEPS == 0:
-            sums.fold()
-        if growth.is_recorded(step) or step == len(history):
-            steps.append(step)
-            largest.append(sums.history_norms(0).max())
-    found = growth.growth_metrics(
-        steps, torch.stack(largest), sums.history_norms(0).mean(), history.abs().max()
-    )
-    return {name: float(value) for name, value in found.items()}
+def measure(history, seeds=()):
+    """The metrics of gradients of shape [steps, *seeds, coordinates]."""
+    measurement = growth.Growth(Subject({"x": history[0].clone().requires_grad_()}, None, seeds))
+    for t, gradient in enumerate(history, start=1):
+        measurement.observe(Step([gradient], None, None))
+        measurement.after_step(t)
+    return {name: value.tolist() for name, value in measurement.results(len(history)).items()}
+
+
+def test_a_seed_in_a_batch_is_measured_as_one_model_is():
+    history = torch.randn(300, 3, 7, generator=torch.Generator().manual_seed(0))
+    together = measure(history, seeds=(3,))
+    for seed in range(3):
+        assert {name: each[seed] for name, each in together.items()} == pytest.approx(
+            measure(history[:, seed])
+        )
 
 
 def test_constant_gradient():
@@ -46,13 +49,8 @@ def test_only_s_and_s_mean_see_the_scale_of_the_loss(seed):
 
 
 def test_the_sum_stays_accurate_over_a_million_steps():
-    gradient = [torch.tensor([0.01])]
-    sums = growth.SquareSums(gradient)
-    for step in range(1, 10**6 + 1):
-        sums.add(gradient)
-        if step % growth.FOLD_STEPS == 0:
-            sums.fold()
-    assert float(sums.history_norms(0)) == pytest.approx(10, rel=1e-5)
+    found = measure(torch.full((10**6, 1), 0.01))
+    assert 10 ** (6 * found["s"]) == pytest.approx(10, rel=1e-5)
 
 
 @pytest.mark.parametrize("history", [torch.full((1, 2), 3.0), torch.zeros(9, 2)])

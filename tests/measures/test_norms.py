@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from bench.measures import strata
-from bench.measures.iterates import random_iterate
-from bench.measures.norms import largest_entries, squared_norm, unbiased_squared_norm
+from bench.measures.gradient_norm import EARLY_STEPS, norm_and_noise, spike_correction
+from bench.norms import largest_entries, squared_norm
+from bench.probes import schedule as strata
+from bench.schedules import random_iterate
 
 
 def test_norms_of_large_and_strided_tensors_match_numpy():
@@ -19,7 +20,7 @@ def test_norms_of_large_and_strided_tensors_match_numpy():
 
 def test_the_estimate_may_be_negative():
     # The draws 1 and −1: their sum has the squared norm 0, and their squared norms add up to 2.
-    assert unbiased_squared_norm(torch.tensor(0.0), torch.tensor(2.0), 2) == (-1, 2)
+    assert norm_and_noise([[torch.ones(1)], [-torch.ones(1)]]) == (-1, 2)
 
 
 @pytest.mark.parametrize("steps", [1, 2, 3, 17, 100, 1200, 10**6])
@@ -47,8 +48,9 @@ def test_two_standard_errors_cover_a_falling_curve_at_the_default_strata(noise):
     curve = 0.1 + 20 / np.arange(steps + 1).clip(1)
     spans = strata.split(steps, strata.default_strata(steps, 2))
     found = []
-    for _ in range(trials):
-        values = curve[strata.choose(spans, rng)] + noise * rng.standard_normal((len(spans), 2))
+    for seed in range(trials):
+        chosen = list(strata.ProbeSchedule(seed, steps, None, 2).chosen.values())
+        values = curve[chosen] + noise * rng.standard_normal((len(spans), 2))
         found.append(strata.stratified_mean([len(span) for span in spans], values))
     means, errors = np.array(found).T
     assert means.mean() == pytest.approx(curve[2:].mean(), abs=4 * means.std() / trials**0.5)
@@ -56,11 +58,11 @@ def test_two_standard_errors_cover_a_falling_curve_at_the_default_strata(noise):
 
 
 def test_the_correction_for_spikes_averages_to_zero_in_every_stratum():
-    early = np.random.default_rng(0).pareto(1, strata.EARLY_STEPS)
+    early = np.random.default_rng(0).pareto(1, EARLY_STEPS)
     for span in strata.split(1200, 16):
-        corrections = [strata.spike_correction(early, span, step) for step in span]
+        corrections = [spike_correction(early, span, step) for step in span]
         assert sum(corrections) == pytest.approx(0, abs=1e-9)
-        assert any(corrections) == (span.start <= strata.EARLY_STEPS)
+        assert any(corrections) == (span.start <= EARLY_STEPS)
 
 
 def test_the_random_iterate_follows_the_previous_step_size():

@@ -8,10 +8,11 @@ import torch
 import yaml
 
 import optimizers
+from optimizers.declarations import read_declaration
 
 ROOT = Path(__file__).parents[2]
 CONFIGS = {
-    path.stem: yaml.safe_load(path.read_text(encoding="utf-8"))
+    path.stem: yaml.safe_load(path.read_text(encoding="utf-8")) | read_declaration(path.stem)
     for path in sorted((ROOT / "configs" / "optimizer").glob("*.yaml"))
 }
 BUILT_IN = [

@@ -5,6 +5,7 @@ import sys
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch._dynamo.utils import counters
 
 import optimizers
 from optimizers.compiled import UNCOMPILED, _kernel, can_compile
@@ -48,7 +49,10 @@ def test_each_rule_compiles_once_whatever_its_step_size_and_shapes():
 
 @needs_compiler
 def test_the_generated_kernel_matches_eager_and_resumes_bitwise():
+    torch.compiler.reset()
+    counters.clear()
     compiled = scheduled_run("amsgrad", compiled=True)
+    assert counters["stats"]["unique_graphs"] == 1 and counters["inductor"]  # so a kernel was generated
     torch.testing.assert_close(compiled, scheduled_run("amsgrad", compiled=False))
     with torch.compiler.set_stance("fail_on_recompile"):
         assert torch.equal(compiled, scheduled_run("amsgrad", compiled=True, resume_at=4))
@@ -57,7 +61,10 @@ def test_the_generated_kernel_matches_eager_and_resumes_bitwise():
 
 @needs_compiler
 def test_a_kernel_that_cannot_be_built_leaves_the_step_eager():
+    attempts = []
+
     def broken(*_):
+        attempts.append(None)
         raise OSError("Python.h: No such file or directory")
 
     torch.compiler.reset()
@@ -65,15 +72,17 @@ def test_a_kernel_that_cannot_be_built_leaves_the_step_eager():
         compiled = scheduled_run("rmsprop", compiled=True)
     _kernel.cache_clear()
     torch.compiler.reset()
+    assert len(attempts) == 1
     torch.testing.assert_close(compiled, scheduled_run("rmsprop", compiled=False))
 
 
-def test_without_a_compiler_the_step_is_eager():
+def test_without_a_compiler_the_step_is_eager(tmp_path):
     script = (
         "import torch, optimizers; x = torch.zeros(10**4); x.grad = torch.ones(10**4);"
-        "optimizers.create('sgdm', [x], lr=0.5, compiled=True).step(); assert (x == -0.5).all()"
+        "optimizer = optimizers.create('sgdm', [x], lr=0.5, compiled=True); assert not optimizer.compiled;"
+        "torch.compile = None; optimizer.step(); assert (x == -0.5).all()"
     )
-    environment = {**os.environ, "CXX": "no-such-compiler"}
+    environment = {**os.environ, "CXX": "no-such-compiler", "TORCHINDUCTOR_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, env=environment, check=True)
 
 

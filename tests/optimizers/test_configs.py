@@ -1,4 +1,4 @@
-"""The planner reads configs/optimizer/ without torch. These tests hold those files to the source."""
+"""The planner reads configs/optimizer/ and the source without torch. These tests hold that to what runs."""
 
 import json
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import optimizers
-from optimizers.hyperparameters import within
+from optimizers.validation import checked_value
 from tests.optimizers.driving import CONFIGS, ROOT
 
 FAMILIES = {"text", "image", "synthetic"}
@@ -50,7 +50,7 @@ def test_task_defaults_and_search_spaces_are_within_the_limits(name):
             values += [(key, point) for point in points]
         for key, value in values:
             assert type(value) is type(config["settings"][key]), key
-            assert isinstance(value, bool) or within(value, config["limits"][key]), key
+            assert checked_value(value, config["settings"][key], config["limits"].get(key)) == value, key
 
 
 @pytest.mark.parametrize("name", DECOUPLED)

@@ -8,10 +8,11 @@ import optimizers
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
 from tests.optimizers.driving import BUILT_IN
+from tests.tasks.test_models import NO_DROPOUT
 
 
 def text():
-    model, words = LSTM(vocabulary=20, embedding=8, hidden=8).eval(), torch.randint(20, (2, 6))
+    model, words = LSTM(vocabulary=20, embedding=8, hidden=8, **NO_DROPOUT), torch.randint(20, (2, 6))
     return model, lambda: cross_entropy(model.decoder(model(words).dropped).transpose(1, 2), words)
 
 

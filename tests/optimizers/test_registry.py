@@ -143,13 +143,6 @@ def test_describe_follows_kwargs_into_the_base_class():
     assert (description["required"], description["file"]) == (["gain"], __file__)
 
 
-def test_describe_knows_who_needs_a_closure():
-    needs = [
-        optimizers.describe(name)["closure"] for name in ("torch.optim:LBFGS", "torch.optim:SGD", "sgdm")
-    ]
-    assert needs == [True, False, False]
-
-
 def test_a_floats_default_is_described_as_a_float():
     settings = optimizers.describe("torch.optim:LBFGS")["settings"]
     assert (type(settings["lr"]), type(settings["max_iter"])) == (float, int)

@@ -15,7 +15,7 @@ CURVES = {
     "text_adamw": ("tiny_text", "optimizer=adamw schedule=cosine schedule.warmup=4 clip=null iterate=random"),
     "image": ("tiny_images", "optimizer.lr=0.001 steps=4"),
     "custom": (None, f"{WAVES} optimizer=rmsprop optimizer.lr=0.01 iterate=average"),
-    "custom_closure": (None, f"{WAVES} {DECAYING}"),
+    "text_closure": ("tiny_text", f"{DECAYING} optimizer.lr=2"),
     "quadratic": (None, "task=quadratic task.dim=8 steps=40 optimizer=adagrad clip=3 evaluations=4"),
     "nonconvex": (None, "task=nonconvex task.dim=8 steps=40 optimizer=adagrad_delayed evaluations=4"),
     "sparse": (None, "task=sparse task.dim=8 steps=40 optimizer=sgdm evaluations=4"),

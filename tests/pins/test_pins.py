@@ -10,10 +10,10 @@ import os
 
 import pytest
 
-from bench.runs.catalog import names
-from bench.runs.hardware import Hardware
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import resolve
+from bench.config.catalog import names
+from bench.config.hardware import Hardware
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
 from tests.pins.cases import CURVES, DECAYING, HERE, IDS, PLACE, WAVES
 from tests.running import only_folder, run
 

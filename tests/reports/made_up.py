@@ -7,16 +7,23 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from bench.runs.files import write_json
-from bench.runs.folder import FORMAT
-from bench.runs.identity import Run
-from bench.runs.manifest import write_manifest
-from bench.runs.overrides import parse_single
-from bench.runs.resolve import resolve
+from bench.config.identity import Run
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
+from bench.config.run_config import Choice
+from bench.measures.gradient_norm import ProbedNorm
+from bench.measures.growth import Growth
+from bench.measures.measurements import declared_metrics
+from bench.measures.minibatch_norm import MinibatchNorm
+from bench.metrics import to_stored
+from bench.results.files import write_json
+from bench.results.folder import FORMAT, folder_of
+from bench.results.manifest import write_manifest
 
 LAYERS = ("embedding", "lstm.0", "lstm.1", "lstm.2", "decoder")
 STEPS = 1200
 GROWTH_STEPS = np.unique(np.geomspace(1, STEPS, 38).round().astype(int)).tolist()
+DECLARED = declared_metrics([Growth, ProbedNorm, MinibatchNorm])
 EVALUATIONS = (300, 600, 900, 1200)
 
 
@@ -29,13 +36,13 @@ class Results:
     def configure(self, optimizer, *overrides, name=None, version=None, **changes):
         words = [f"optimizer={optimizer}", f"results={self.path}", *overrides]
         found = resolve(parse_single(words), planning=True).configuration
-        config = found.config | changes
+        config = found.config
         if name:
-            config["optimizer"] = config["optimizer"] | {"name": name}
+            changes["optimizer"] = replace(config.optimizer, name=name)
             found = replace(found, command=[f"optimizer={name}", *overrides])
         if version:
-            config["versions"] = config["versions"] | {"optimizer": version}
-        return replace(found, config=config)
+            changes["versions"] = replace(config.versions, optimizer=version)
+        return replace(found, config=config.model_copy(update=changes))
 
     def add(
         self, optimizer, values, *overrides, val=None, first_seed=0, curves=False, summary=None, **changes
@@ -44,23 +51,24 @@ class Results:
         runs = [Run(configuration, first_seed + index) for index in range(len(values))]
         for run, value, validation in zip(runs, values, val or values, strict=True):
             made = summary_of(run, value, validation, curves)
-            run.folder.write_summary(made | (summary or {}))
+            folder_of(run).write_summary(made | (summary or {}))
             if curves:
-                run.folder.write_history(history_of(run, value, validation))
+                folder_of(run).write_history(history_of(run, value, validation))
         return runs
 
     def add_batch(self, optimizer, values, first_seed=0):
-        configuration = replace(self.configure(optimizer), objective="test_loss", data=None)
-        configuration = replace(configuration, config=configuration.config | {"task": {"name": "bowl"}})
+        configuration = replace(
+            self.configure(optimizer, task=Choice("bowl", {})), objective="test_loss", data=None
+        )
         run = Run(configuration, first_seed, len(values))
         median = float(np.nanmedian(values))
         done = {"status": "finished", "steps": STEPS, "metrics": {"test_loss": median}}
-        run.folder.write_summary(run.heading() | done | {"timing": {"training": 10.0}})
+        folder_of(run).write_summary(run.heading() | done | {"timing": {"training": 10.0}})
         statuses = np.where(np.isnan(values), "diverged", "finished")
         seeds = {"seed": range(first_seed, first_seed + len(values)), "status": statuses, "steps": STEPS}
-        run.folder.write_seeds(pd.DataFrame(seeds | {"test_loss": values}))
+        folder_of(run).write_seeds(pd.DataFrame(seeds | {"test_loss": values}))
         levels = {"test_loss": 1, "test_loss_q10": 0.5, "test_loss_q90": 2}
-        run.folder.write_history(
+        folder_of(run).write_history(
             [{"step": t} | {key: k * median * STEPS / t for key, k in levels.items()} for t in GROWTH_STEPS]
         )
         return run
@@ -98,6 +106,7 @@ def summary_of(run, value, validation, curves=True):
         "steps": STEPS // 2 if math.isnan(value) else STEPS,
         "planned_steps": STEPS,
         "metrics": {},
+        "declared": to_stored(DECLARED),
         "timing": {"training": 1.0 if math.isnan(value) else 40.0, "diagnostics": 2.0, "evaluation": 9.0},
         "training_seconds_at": [[step, step / 30] for step in EVALUATIONS],
         "peak_memory": 800_000_000,

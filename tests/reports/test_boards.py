@@ -5,6 +5,8 @@ from math import nan
 import pandas as pd
 import pytest
 
+from bench.config.run_config import Versions
+from bench.reports import write_report
 from tests.reports.conftest import rows, tables, written
 
 
@@ -67,8 +69,7 @@ def test_missing_runs_are_counted_and_not_scored(results):
         (["task.hidden=32"], {}),
         ([], {"fingerprint": "other text"}),
         ([], {"device_batch": 10}),
-        ([], {"versions": {"task": 2, "optimizer": 1, "measures": 1}}),
-        ([], {"versions": {"task": 1, "optimizer": 1, "measures": 2}}),
+        ([], {"versions": Versions(task=2, optimizer=1)}),
     ],
 )
 def test_only_comparable_runs_share_a_table(results, overrides, changes):
@@ -125,3 +126,17 @@ def test_times_from_different_hardware_are_flagged_and_not_scored(results):
     assert written(results, "index.html").count("different hardware") == 2  # also under the times to a target
     assert "by steps" in written(results, "index.html")
     assert "by seconds" not in written(results, "index.html")
+
+
+def test_a_new_estimator_leaves_old_scores_in_the_table(results):
+    newer = Versions(task=1, optimizer=1, measures=2)
+    results.add("sgdm", [300, 301])
+    results.add("adagrad", [250, 251])
+    remeasured = results.add("adagrad", [250, 251], versions=newer)
+    (table,) = write_report(results.path, figures=0)["tables"]
+    assert [(row["optimizer"], row["settings_tried"]) for row in table["rows"]] == [
+        ("adagrad", 1),
+        ("sgdm", 1),
+    ]
+    assert table["rows"][0]["run_ids"] == [run.id for run in remeasured]
+    assert any("different versions of the estimators" in note for note in table["notes"])

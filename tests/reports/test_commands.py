@@ -11,7 +11,7 @@ import pytest
 
 from bench.cli import main
 from bench.reports import write_report
-from bench.runs.folder import TRIAL_SEEDS
+from bench.results.folder import TRIAL_SEEDS, folder_of
 from tests.reports.conftest import rows, written
 
 
@@ -49,10 +49,10 @@ def test_an_empty_folder_says_what_to_run_first(capsys, tmp_path, command):
 
 @pytest.mark.parametrize("command", ["report", "export"])
 def test_a_newer_format_is_refused_by_name(capsys, results, command):
-    (run,) = results.add("sgdm", [1], summary={"format": 2})
+    (run,) = results.add("sgdm", [1], summary={"format": 3})
     status, _, error = call(capsys, command, f"results={results.path}")
     assert status == 2
-    assert run.id in error and "format 2" in error
+    assert run.id in error and "format 3" in error
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_a_wrong_setting_names_the_fix(capsys, results, setting, fix):
 )
 def test_a_damaged_run_is_named_and_counted_and_the_rest_reported(capsys, results, damage):
     results.plan("sgdm", 3)
-    path = results.add("sgdm", [1, 2, 9])[2].folder.path
+    path = folder_of(results.add("sgdm", [1, 2, 9])[2]).path
     (path / "summary.json").write_text(damage((path / "summary.json").read_text()))
     status, document, _ = call(capsys, "report", f"results={results.path}", "figures=0")
     assert (status, document["corrupt"]) == (0, [str(path)])
@@ -94,13 +94,13 @@ def test_a_damaged_run_is_named_and_counted_and_the_rest_reported(capsys, result
 
 
 def test_a_folder_of_nothing_but_damage(results):
-    (results.add("sgdm", [1])[0].folder.path / "summary.json").write_text("")
+    (folder_of(results.add("sgdm", [1])[0]).path / "summary.json").write_text("")
     document = write_report(results.path)
     assert (document["tables"], len(document["corrupt"])) == ([], 1)
 
 
 def test_a_damaged_history_costs_only_its_curves(capsys, results):
-    path = results.add("sgdm", [1, 2, 3], curves=True)[0].folder.path / "history.jsonl"
+    path = folder_of(results.add("sgdm", [1, 2, 3], curves=True)[0]).path / "history.jsonl"
     path.write_text('{"step": 1, "train_loss": "x"}\n')
     assert rows(results)["sgdm"]["seeds"] == 3
     assert "only some of the seeds" in written(results, "index.html")
@@ -120,8 +120,8 @@ def test_an_earlier_reports_figures_go_and_the_users_files_stay(results):
 @pytest.mark.parametrize(("suffix", "read"), [("csv", pd.read_csv), ("parquet", pd.read_parquet)])
 def test_export(capsys, results, tmp_path, suffix, read):
     first, second = results.add("sgdm", [250, nan], "schedule=step")
-    first.folder.write_history([{"step": 1, "train_loss": 5.0}, {"step": 2, "val_loss": 4.0}])
-    second.folder.write_history([{"step": 1, "train_loss": None}])
+    folder_of(first).write_history([{"step": 1, "train_loss": 5.0}, {"step": 2, "val_loss": 4.0}])
+    folder_of(second).write_history([{"step": 1, "train_loss": None}])
     results.add("sgdm", [300], name="=1+1")
     results.add_batch("adagrad", [1.0, 2.0, 3.0])
     results.plan("amsgrad", 1)

@@ -5,21 +5,22 @@ from math import inf, nan
 import pytest
 
 from bench.reports.boards import build_boards
-from bench.reports.configurations import read_configurations
+from bench.reports.groups import read_groups
 from bench.reports.histories import read_histories
 from bench.reports.options import Options
 from bench.reports.targets import common_times, race
+from bench.results.folder import folder_of
 
 
 def add(results, optimizer, curves, *overrides, name="val_perplexity"):
     """A seed for each curve, evaluated every 300 steps. A short curve is a diverged run's."""
     finals = [curve[-1] if len(curve) == 3 else nan for curve in curves]
     for run, curve in zip(results.add(optimizer, finals, *overrides), curves, strict=True):
-        run.folder.write_history([{"step": 300 * (i + 1), name: value} for i, value in enumerate(curve)])
+        folder_of(run).write_history([{"step": 300 * (i + 1), name: value} for i, value in enumerate(curve)])
 
 
 def read(results):
-    boards = build_boards(read_configurations(results.path)[0], Options())
+    boards = build_boards(read_groups(results.path)[0], Options())
     return [
         (board, {row.label: read_histories(results.path, row, 100, []) for row in board.rows})
         for board in boards

@@ -9,10 +9,10 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
+from bench.config.catalog import names
 from bench.reports import write_report
 from bench.reports.latex import latex_text
 from bench.reports.markdown import markdown_text
-from bench.runs.catalog import names
 from tests.reports.conftest import AWKWARD_NAMES, tables, written
 
 needs_tex = pytest.mark.skipif(

@@ -3,8 +3,8 @@ from math import nan
 import numpy as np
 import pytest
 
-from bench.metrics import METRICS
-from bench.reports.configurations import Configuration
+from bench.metrics import USUAL_SCORES
+from bench.reports.groups import Group
 from bench.reports.ranking import rank
 from bench.reports.rows import Row
 from bench.reports.seeds import Seeds
@@ -67,12 +67,12 @@ def test_the_tail_can_reverse_the_ranking(results):
 
 
 def test_equal_optimizers_are_seldom_told_from_whichever_leads():
-    rng, metric, seeds = np.random.default_rng(0), METRICS["test_loss"], 20
+    rng, metric, seeds = np.random.default_rng(0), USUAL_SCORES["test_loss"], 20
 
     def row(label):
         ended = np.ones(seeds, bool)
         columns = {"seed": np.arange(seeds), "done": ended, "finished": ended, "test_loss": rng.random(seeds)}
-        return Row(label, metric, [Configuration({}, Seeds(columns, np.arange(seeds)))])
+        return Row(label, metric, [Group({"training": label}, Seeds(columns, np.arange(seeds)), {})])
 
     boards = [rank([row(label) for label in "abcdefgh"], metric, 0.5) for _ in range(300)]
     assert np.mean([any(other.verdict.is_behind for other in board[1:]) for board in boards]) <= 0.05

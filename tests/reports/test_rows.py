@@ -3,7 +3,7 @@
 import shlex
 from math import nan
 
-from bench.runs.folder import TRIAL_SEEDS
+from bench.results.folder import TRIAL_SEEDS
 from tests.reports.conftest import rows, tables, written
 
 

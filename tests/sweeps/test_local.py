@@ -8,9 +8,10 @@ import pandas as pd
 import psutil
 import pytest
 
-from bench.runs.hardware import SHARERS, Hardware
-from bench.runs.identity import Run
-from bench.runs.lease import Lease
+from bench.config.hardware import SHARERS, Hardware
+from bench.config.identity import Run
+from bench.results.folder import folder_of
+from bench.results.lease import Lease
 from bench.sweeps.local import Local
 from tests.sweeps.commands import (
     QUADRATIC,
@@ -105,14 +106,14 @@ def test_a_signal_a_killed_worker_and_a_crash_each_cost_only_their_run(tmp_path,
 def test_a_crash_gives_status_one_and_a_busy_run_is_waited_for(tmp_path, monkeypatch):
     overrides = {"task": "quadratic", "task.dim": 4, "steps": 20, "accelerator": "cpu", "results": tmp_path}
     busy, blocked = (Run(Local(1).configure(overrides), seed) for seed in (0, 2))
-    lease = Lease(busy.folder.path)
-    blocked.folder.path.write_text("a file where the run's folder belongs")
-    monkeypatch.setattr("bench.sweeps.pool.print", lambda *_, **__: lease.release(), raising=False)
+    lease = Lease(folder_of(busy).path)
+    folder_of(blocked).path.write_text("a file where the run's folder belongs")
+    monkeypatch.setattr("bench.launch.pool.print", lambda *_, **__: lease.release(), raising=False)
     answer = call("sweep", tmp_path, *QUADRATIC, "seed=0,2", "workers=1")
     assert answer.status == 1
     assert "1 seed, 1 missing" in answer.text
-    assert f"seed 2 crashed: Cannot write {blocked.folder.path}" in answer.text
-    assert busy.folder.read_summary()["status"] == "finished"
+    assert f"seed 2 crashed: Cannot write {folder_of(blocked).path}" in answer.text
+    assert folder_of(busy).read_summary()["status"] == "finished"
 
 
 def test_data_that_only_a_worker_finds_wrong_stops_the_sweep(tmp_path, tiny_text):

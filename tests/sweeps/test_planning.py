@@ -24,7 +24,9 @@ seeds: 3
 
 def configs(*arguments):
     settings = read_request(list(arguments), SweepOptions).settings
-    return [Local(1).configure(point).config for block in blocks(settings) for point in block.points()]
+    return [
+        Local(1).configure(point).config.stored() for block in blocks(settings) for point in block.points()
+    ]
 
 
 def step_sizes(*arguments):

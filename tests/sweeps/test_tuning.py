@@ -2,14 +2,15 @@ import json
 
 import pytest
 
-from bench.runs.catalog import Entry, builtin, names
-from bench.runs.manifest import pending
+from bench.config.catalog import find_optimizer, find_task, names
+from bench.config.specs import OptimizerSpec
+from bench.results.folder import folder_of
+from bench.results.manifest import pending
 from bench.sweeps.grid import Block
-from bench.sweeps.launcher import Launch
 from bench.sweeps.local import Local
 from bench.sweeps.options import TuneOptions
-from bench.sweeps.outcome import Outcome
 from bench.sweeps.request import read_request
+from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.space import Range, search_space, trial_points
 from bench.sweeps.tuning import plan_tuning
 from tests.sweeps.commands import QUADRATIC, call, document, refusal
@@ -17,7 +18,7 @@ from tests.sweeps.commands import QUADRATIC, call, document, refusal
 
 def tuning_of(*arguments):
     request = read_request(list(arguments), TuneOptions)
-    return plan_tuning(request.settings, request.options, Local(1))
+    return plan_tuning(request.settings, request.options, Local(1).configure)
 
 
 def test_tune_chooses_on_trials_and_scores_on_fresh_seeds(tmp_path):
@@ -56,12 +57,12 @@ def test_the_choice_is_made_on_validation_data_and_a_whole_budget(tmp_path, resu
     ranges = ["search.lr.log=[0.001,10]", "optimizer.momentum=0.9"]
     tuning = tuning_of("task=cifar10", "optimizer=sgdm", "trials=3", f"results={tmp_path}", *ranges)
     plan = tuning.trial_plan()
-    assert [run.config["optimizer"]["lr"] for run in plan.runs] == [0.1, 1, 0.01]
+    assert [run.config.optimizer.settings["lr"] for run in plan.runs] == [0.1, 1, 0.01]
     for run, result in zip(plan.runs, results, strict=True):
         scores = isinstance(result, float) and {"val_accuracy": result, "test_accuracy": 1 - result}
         ending = {"status": "finished", "metrics": scores} if scores else {"status": result}
-        run.folder.write_summary(pending(run.heading()) | ending)
-    (choice,) = tuning.choose(Outcome(plan, Launch()))
+        folder_of(run).write_summary(pending(run.heading()) | ending)
+    (choice,) = tuning.choose(SweepResult(plan, Launch()))
     assert words in choice.sentence
     assert choice.winner == (None if winner is None else plan.runs[winner].configuration)
     assert ("edge" in choice.sentence) == (winner == 1)
@@ -74,16 +75,16 @@ def test_a_trial_that_diverged_on_half_of_its_seeds_cannot_win(tmp_path, seeds, 
     plan = tuning.trial_plan()
     for index, run in enumerate(plan.runs):
         ending = {"status": "finished", "metrics": {"val_loss": 1.0 if index < seeds else 2.0}}
-        run.folder.write_summary(
+        folder_of(run).write_summary(
             pending(run.heading()) | ({"status": "diverged"} if index < diverged else ending)
         )
-    (choice,) = tuning.choose(Outcome(plan, Launch()))
+    (choice,) = tuning.choose(SweepResult(plan, Launch()))
     assert choice.winner == tuning.searches[0].trials[winner]
 
 
 def test_two_searches_of_one_optimizer_are_told_apart(tmp_path):
     tuning = tuning_of("optimizer=sgdm,adagrad", "clip=1,null", "trials=1", f"results={tmp_path}")
-    choices = tuning.choose(Outcome(tuning.trial_plan(), Launch()))
+    choices = tuning.choose(SweepResult(tuning.trial_plan(), Launch()))
     assert [choice.sentence.partition(":")[0] for choice in choices] == [
         f"ptb_small {name} clip={clip}" for name in ("sgdm", "adagrad") for clip in (1, "null")
     ]
@@ -107,15 +108,15 @@ def test_the_middle_of_each_form(span, middle):
 @pytest.mark.parametrize("task", ["ptb_small", "cifar10", "quadratic"])
 def test_every_optimizer_gets_distinct_trials_that_more_trials_keep(task):
     for name in names("optimizer"):
-        space = search_space(Block(builtin("task", task), builtin("optimizer", name), {}, {}))
+        space = search_space(Block(find_task(task), find_optimizer(name), {}, {}))
         points = trial_points(space, 40, name)
         assert len({str(point) for point in points}) == 40
         assert trial_points(space, 7, name) == points[:7]
 
 
 def test_a_plugin_that_declares_no_space_is_searched_around_its_step_size():
-    plugin = Entry("optimizer", "m.py:Mine", {"settings": {"lr": 0.3, "beta": 0.9}}, "", {"m.py": ""})
-    assert search_space(Block(builtin("task", "ptb"), plugin, {}, {})) == {"lr": Range("log", [0.01, 9])}
+    plugin = OptimizerSpec(kind="optimizer", name="m.py:Mine", source="", settings={"lr": 0.3, "beta": 0.9})
+    assert search_space(Block(find_task("ptb"), plugin, {}, {})) == {"lr": Range("log", [0.01, 9])}
 
 
 def test_ranges_for_one_optimizer_in_a_file_and_on_the_command_line(tmp_path):
@@ -124,7 +125,7 @@ def test_ranges_for_one_optimizer_in_a_file_and_on_the_command_line(tmp_path):
 
     def first_step_sizes(*arguments):
         tuning = tuning_of(f"experiment={tmp_path / 'e.yaml'}", "trials=1", *arguments)
-        return [search.trials[0].config["optimizer"]["lr"] for search in tuning.searches]
+        return [search.trials[0].config.optimizer.settings["lr"] for search in tuning.searches]
 
     assert first_step_sizes() == [2, 0.01]
     assert first_step_sizes("search.lr={log:[1,100]}") == [10, 10]
@@ -141,7 +142,7 @@ def test_ranges_for_one_optimizer_in_a_file_and_on_the_command_line(tmp_path):
         ("search.lr=[1,2]", "search.lr.log=[low,high]"),
         ("search.lr.log=[0,1]", "0 < low < high"),
         ("search.lr.log=[2,1]", "0 < low < high"),
-        ("search.momentum.linear=[0,2]", "should be in [0, 1)"),
+        ("search.momentum.linear=[0,2]", "should be a number in [0, 1)"),
         ("search.lrr.log=[1,2]", "Did you mean 'lr'"),
         ("search.lr.log=[1,2] optimizer.lr=1", "both a value and a range"),
         ("search.lr.log=[1,2] search.lr.linear=[3,4]", "two ranges"),

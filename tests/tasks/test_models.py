@@ -4,15 +4,15 @@ import pytest
 import torch
 from torch.nn.functional import cross_entropy
 
-from bench.runs.catalog import builtin
-from bench.tasks.decoding import decoder_loss, token_losses
+from bench.config.catalog import find_task
+from bench.kernels.softmax import decoder_loss, token_losses
 from bench.tasks.language import LanguageModel
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
 from datamodules.text import TextBatch, TextData
 
 RATES = ("dropout", "dropout_input", "dropout_hidden", "dropout_embedding", "weight_drop")
-NO_DROPOUT = dict.fromkeys(RATES, 0.0)
+NO_DROPOUT = dict.fromkeys(RATES, 0.0) | {"layers": 3, "input_gain": 0.0}
 WORDS = torch.arange(24).view(4, 6) % 7
 
 
@@ -34,11 +34,9 @@ def loss_of(task, shared_seed=0):
 
 
 def test_published_parameter_counts():
-    settings = {
-        key: value for key, value in builtin("task", "ptb").facts["settings"].items() if key != "length"
-    }
+    settings = {key: value for key, value in find_task("ptb").settings.items() if key != "length"}
     with torch.device("meta"):
-        assert count(ResNet18(10)) == 11_173_962
+        assert count(ResNet18(10, **find_task("cifar10").settings)) == 11_173_962
         assert count(LanguageModel(10_000, **settings)) == 24_221_600
 
 
@@ -90,10 +88,13 @@ def test_the_decoders_loss_is_torchs_cross_entropy(scale):
     torch.manual_seed(0)
     decoder, hidden = torch.nn.Linear(5, 50), (scale * torch.randn(30, 5)).requires_grad_()
     targets = torch.randint(50, (30,))
-    ours, theirs = decoder_loss(decoder, hidden, targets), cross_entropy(decoder(hidden), targets)
+    ours, theirs = decoder_loss(decoder, hidden, targets, True), cross_entropy(decoder(hidden), targets)
+    assert ("MeanLoss" in ours.grad_fn.name()) == (scale < 1000)  # larger logits take torch's
     torch.testing.assert_close(ours, theirs)
     each = cross_entropy(decoder(hidden), targets, reduction="none")
-    torch.testing.assert_close(token_losses(decoder, hidden, targets), each, rtol=1e-5, atol=1e-6 * scale)
+    torch.testing.assert_close(
+        token_losses(decoder, hidden, targets, True), each, rtol=1e-5, atol=1e-6 * scale
+    )
     inputs = [hidden, *decoder.parameters()]
     gradients = [torch.autograd.grad(3 * loss, inputs) for loss in (ours, theirs)]
     torch.testing.assert_close(*gradients, rtol=1e-4, atol=1e-6 * scale)

@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn.functional import conv2d
 
-from bench.tasks import winograd
+from bench.kernels import winograd
 
 
 @pytest.mark.parametrize("seed", range(8))
@@ -13,6 +13,7 @@ def test_the_output_and_both_gradients_are_torchs(seed, dtype, error, monkeypatc
     images, inputs, outputs = (int(torch.randint(low, 70, ())) for low in (33, 48, 1))
     layout = torch.channels_last if seed % 2 else torch.contiguous_format
     layer = winograd.Conv2d(inputs, outputs, 3, 1).to(dtype=dtype, memory_format=layout)
+    assert layer.use_winograd()
     x = torch.randn(images, inputs, *(4 * torch.randint(1, 4, (2,))), dtype=dtype)
     x = x.contiguous(memory_format=layout).requires_grad_()
     ours, exact = layer(x), conv2d(x.double(), layer.weight.double(), padding=1)
@@ -26,4 +27,5 @@ def test_the_output_and_both_gradients_are_torchs(seed, dtype, error, monkeypatc
 @pytest.mark.parametrize(("side", "size", "stride"), [(6, 3, 1), (8, 3, 2), (8, 1, 1)])
 def test_other_shapes_take_torchs_convolution(side, size, stride):
     layer, x = winograd.Conv2d(48, 4, size, stride), torch.randn(32, 48, side, side)
+    layer.use_winograd()
     assert torch.equal(layer(x), conv2d(x, layer.weight, stride=stride, padding=size // 2))

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from bench.theory import estimates
-from bench.theory.findings import Comparison, Estimate
+from bench.theory.findings import BoundCheck, Estimate
 
 
 def test_the_means_interval_is_students():
@@ -30,4 +30,4 @@ def test_the_exponents_interval_has_the_width_that_the_delta_method_gives():
 
 @pytest.mark.parametrize(("bound", "outcome"), [(3, "holds"), (2, "inconclusive"), (0.9, "violated")])
 def test_an_outcome_takes_the_whole_interval(bound, outcome):
-    assert Comparison("", Estimate(2, 1, 3), bound).outcome == outcome
+    assert BoundCheck("", Estimate(2, 1, 3), bound).outcome == outcome

@@ -12,15 +12,14 @@ import pytest
 
 import bench
 from bench import tracking
-from bench.runs.folder import TRIAL_SEEDS
-from bench.runs.identity import Run
-from bench.runs.lease import Lease
-from bench.runs.manifest import pending
-from bench.runs.resolve import resolve
-from bench.runs.settings import WandbSettings
-from bench.sweeps.launcher import Launch
-from bench.sweeps.outcome import Outcome
+from bench.config.identity import Run
+from bench.config.resolve import resolve
+from bench.config.settings import WandbSettings
+from bench.results.folder import TRIAL_SEEDS, RunFolder
+from bench.results.lease import Lease
+from bench.results.manifest import pending
 from bench.sweeps.plan import Plan
+from bench.sweeps.result import Launch, SweepResult
 from bench.tracking import logs
 from tests.tracking.folders import GROUP, folder_of, offline_runs, write_run
 from tests.waiting import wait_until
@@ -226,8 +225,8 @@ def test_a_smaller_sweep_keeps_its_groups_other_seeds_in_the_quantiles(tmp_path)
         plan = Plan([Run(resolve(settings).configuration, seed) for seed in seeds], seeds)
         for run in plan.runs:
             ending = {"status": "finished", "metrics": {"test_loss": run.seed + 1.0}}
-            run.folder.write_summary(pending(run.heading()) | ending)
-        Outcome(plan, Launch()).publish()
+            RunFolder.of(tmp_path, run.id).write_summary(pending(run.heading()) | ending)
+        SweepResult(plan, Launch()).publish()
 
     write_run(tmp_path)  # of another group
     for seeds in ([0, 1, 2, 3, 4], [TRIAL_SEEDS[0]], [0]):
@@ -260,8 +259,8 @@ def test_the_users_own_offline_setting_holds_for_runs_but_not_for_sync(tmp_path,
 PROLOGUE = """
 import json, os, pathlib, signal, sys, time
 from bench import tracking
-from bench.runs.folder import RunFolder
-from bench.runs.settings import WandbSettings
+from bench.results.folder import RunFolder
+from bench.config.settings import WandbSettings
 folder = RunFolder(pathlib.Path(sys.argv[1]))
 """
 

@@ -4,10 +4,10 @@ import pytest
 from PIL import Image
 
 from bench import cli, tracking
+from bench.config.settings import WandbSettings
 from bench.errors import WorkError
-from bench.runs.folder import TRIAL_SEEDS
-from bench.runs.lease import Lease
-from bench.runs.settings import WandbSettings
+from bench.results.folder import TRIAL_SEEDS
+from bench.results.lease import Lease
 from bench.tracking import upload
 from tests.tracking.folders import folder_of, offline_runs, write_run
 

@@ -1,0 +1,191 @@
+"""Feeds measurements from someone else's `Trainer`.
+
+They see each step's gradient whole, unscaled and averaged over ranks, and only if the step is taken.
+"""
+
+import functools
+import math
+import types
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import torch
+from lightning import Callback, LightningModule, Trainer
+from torch import Tensor
+from torch.optim import Optimizer
+
+from bench.callbacks.loader_losses import training_step_losses
+from bench.config.settings import DEFAULT_DRAWS
+from bench.measures.measurement import Measurement, Step, Subject
+from bench.measures.measurements import Measurements, as_floats, present_gradients, stepped_weights
+from bench.norms import squared_norm
+from bench.probes.draws import Losses, draw_gradient, trainable
+from bench.probes.prober import Prober
+from bench.probes.schedule import ProbeSchedule
+from bench.results.migrations import upgrade_callback_state
+from optimizers.torch_private import unscales_gradients_itself
+
+
+class MeasurementCallback(Callback):
+    """Runs the measurements `kinds`. It wraps `step`, since Lightning has no hook after clipping.
+
+    Args:
+        strata: spans of the run, each probed twice; 0 for no probes, and None for the default number.
+        draws: independent minibatches at each probe.
+        steps: T, by default the `Trainer`'s own estimate.
+        seed: of the probes' random streams, by default torch's initial seed.
+        losses: how to draw a minibatch and take its loss, as `bench.probes.draws.Losses` describes. By
+            default the module's `training_step` gets batches from its `DataLoader`.
+    """
+
+    takes_norms = True  # False saves two norms a step, if no measurement reads `sq_norm` or `was_clipped`
+
+    def __init__(
+        self,
+        *kinds: type[Measurement],
+        strata: int | None = 0,
+        draws: int = DEFAULT_DRAWS,
+        steps: int | None = None,
+        seed: int | None = None,
+        losses: Losses | None = None,
+    ) -> None:
+        if draws < 2:
+            raise ValueError(f"draws={draws}, but an unbiased estimate needs at least 2.")
+        self.kinds = kinds
+        self._strata, self._draws, self._total, self._seed, self._losses = strata, draws, steps, seed, losses
+        self.steps = 0  # optimizer steps really taken
+        self.measurements: Measurements | None = None
+        self._restored: dict[str, Any] | None = None  # from a checkpoint, until training starts
+        self._wrapped: Optimizer | None = None
+        self._unclipped: Tensor | None = None  # the latest ‖g‖² before clipping
+        self._is_fitting = True
+
+    @property
+    def metrics(self) -> dict[str, float]:
+        return as_floats(self.measurements.results(self.steps)) if self.measurements and self.steps else {}
+
+    @property
+    def state_key(self) -> str:
+        is_generic = type(self) is MeasurementCallback
+        return ",".join(kind.__name__ for kind in self.kinds) if is_generic else super().state_key
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._restored or not self.measurements:
+            return self._restored or {}
+        prober = self.measurements.subject.prober
+        schedule = prober and asdict(prober.schedule)
+        return {"steps": self.steps, "schedule": schedule, "measurements": self.measurements.state_dict()}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        if self._is_fitting:  # `test(ckpt_path="best")` must not take the measurements back to that epoch
+            self._restored = upgrade_callback_state(state_dict, self._draws)
+
+    def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
+        self._is_fitting = stage == "fit"
+        if self._is_fitting and trainer.global_step == 0:  # a checkpoint's state is loaded after this
+            self.steps, self.measurements, self._restored = 0, None, None
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if len(trainer.optimizers) != 1:
+            raise ValueError(f"{type(self).__name__} measures one optimizer, not {len(trainer.optimizers)}.")
+        optimizer, earlier = trainer.optimizers[0], self.state_dict()
+        weights = stepped_weights(pl_module, optimizer)
+        prober = self._prober(trainer, weights, earlier.get("schedule")) if self._strata != 0 else None
+        self.measurements = Measurements(
+            self.kinds, Subject(weights, trainer.gradient_clip_val, prober=prober)
+        )
+        if earlier:
+            self.steps, self._restored = earlier["steps"], None
+            self.measurements.load_state_dict(earlier["measurements"])
+        self._groups = len(optimizer.param_groups)
+        if self._wrapped is not optimizer:
+            self._wrapped = optimizer
+            optimizer.step = self._observing(optimizer, optimizer.step)  # type: ignore[method-assign]
+
+    def _prober(self, trainer: Trainer, weights: dict[str, Tensor], earlier: dict[str, Any] | None) -> Prober:
+        if earlier:
+            schedule = ProbeSchedule(**earlier)
+        elif 0 < (total := self._total or trainer.estimated_stepping_batches) < math.inf:
+            seed = trainer.strategy.broadcast(torch.initial_seed()) if self._seed is None else self._seed
+            schedule = ProbeSchedule(seed, int(total), self._strata, self._draws)
+        else:
+            raise ValueError(f"{type(self).__name__} needs the run's length. Set max_steps, or pass steps=.")
+        module, losses = trainer.lightning_module, self._losses or training_step_losses(trainer)
+        return Prober(
+            module, schedule, lambda rng: draw_gradient(module, trainable(weights.values()), losses, rng)
+        )
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        if self.measurements and self.measurements.is_probe_due(self.steps + 1):
+            self.measurements.probe(self.steps + 1)
+
+    def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if not pl_module.automatic_optimization:  # the module may clip before it calls the optimizer
+            self._note_unclipped(trainer, is_scaled=True)
+
+    def on_before_optimizer_step(
+        self, trainer: Trainer, pl_module: LightningModule, optimizer: Optimizer
+    ) -> None:
+        if pl_module.automatic_optimization:
+            self._note_unclipped(trainer, is_scaled=unscales_gradients_itself(optimizer))
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        assert self.measurements
+        self.measurements.finish()
+        for logger in trainer.loggers:
+            logger.log_metrics(self.metrics, step=trainer.global_step)
+
+    @torch.no_grad()
+    def _note_unclipped(self, trainer: Trainer, is_scaled: bool) -> None:
+        if self.takes_norms:
+            scaler = getattr(trainer.precision_plugin, "scaler", None)
+            self._unclipped = squared_norm(
+                self._gradients(scaler.get_scale() if scaler and is_scaled else None)
+            )
+
+    def _gradients(self, scale: Tensor | float | None) -> list[Tensor]:
+        assert self.measurements
+        found = present_gradients(self.measurements.subject)
+        return found if scale is None else [gradient / scale for gradient in found]
+
+    def _observing(self, optimizer: Optimizer, step: Callable[..., Any]) -> Callable[..., Any]:
+        """Returns `step`, made to call `_observe` once the gradient at x_t is there."""
+
+        @functools.wraps(getattr(step, "__func__", step))
+        def observed_step(_: Optimizer, closure: Callable[[], Any] | None = None, **options: Any) -> Any:
+            if closure is None:  # the loss scaler has run it, and found that the step can be taken
+                self._observe(optimizer)
+                return step(**options)
+            seen = False
+
+            def observed_closure() -> Any:
+                nonlocal seen
+                loss = closure()
+                if not seen:  # later evaluations, as in a line search, are at other points than x_t
+                    seen = True
+                    self._observe(optimizer)
+                return loss
+
+            return step(closure=observed_closure, **options)
+
+        return types.MethodType(observed_step, optimizer)  # a scheduler that joins later wraps only a method
+
+    @torch.no_grad()
+    def _observe(self, optimizer: Optimizer) -> None:
+        if len(optimizer.param_groups) != self._groups:
+            raise ValueError(
+                f"{type(self).__name__} cannot measure weights that join the optimizer during a run. "
+                "Give it all of them from the start, and freeze some with requires_grad=False."
+            )
+        # A fused optimizer is handed the scaled gradient, and skips an overflow by itself.
+        if self.measurements and not getattr(optimizer, "found_inf", False):
+            gradients = self._gradients(getattr(optimizer, "grad_scale", None))
+            consumed = squared_norm(gradients) if self.takes_norms else torch.tensor(math.nan)
+            unclipped = consumed if self._unclipped is None else self._unclipped
+            self.steps += 1
+            self.measurements.observe(Step(gradients, unclipped, consumed < unclipped))
+            self.measurements.after_step(self.steps)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_wrapped": None, "measurements": None, "_restored": self.state_dict()}

@@ -1,0 +1,48 @@
+"""The growth rate and the gradient norm as callbacks."""
+
+from typing import Any
+
+from bench.callbacks.adapter import MeasurementCallback
+from bench.config.settings import DEFAULT_DRAWS
+from bench.measures.gradient_norm import ProbedNorm
+from bench.measures.growth import Growth
+from bench.measures.minibatch_norm import MinibatchNorm
+from bench.probes.draws import Losses
+
+
+class GrowthRate(MeasurementCallback):
+    """Measures s on the gradients that the optimizer consumes: after clipping, at every step.
+
+    `metrics` has `s`, `s_normalized`, `s_slope`, `s_mean`, `g_inf` and, if the `Trainer` clips, `s_ceiling`.
+    `layers` has the same for each module that holds parameters, with its curve C(t).
+    """
+
+    takes_norms = False
+
+    def __init__(self) -> None:
+        super().__init__(Growth)
+
+    @property
+    def layers(self) -> dict[str, dict[str, Any]]:
+        return self.measurements.details(self.steps)["layers"] if self.measurements and self.steps else {}
+
+
+class GradientNorm(MeasurementCallback):
+    """Estimates (1/(T−1)) Σ_{t=2..T} ‖∇f(x_t)‖² without bias, from `draws` minibatches at a few random steps.
+
+    `metrics` has `avg_sq_grad_norm`, `avg_sq_grad_norm_se`, `min_sq_grad_norm`, `noise_variance`,
+    `avg_sq_minibatch_grad_norm` and `clipped_fraction`. If training ends before or after the step that was
+    planned, the first four cover only t ≤ `probed_until`, a key that is then present. The arguments are those
+    of `MeasurementCallback`, but by default there are as many strata as a few percent of the time allow.
+    """
+
+    def __init__(
+        self,
+        strata: int | None = None,
+        draws: int = DEFAULT_DRAWS,
+        steps: int | None = None,
+        seed: int | None = None,
+        losses: Losses | None = None,
+    ) -> None:
+        kinds = [MinibatchNorm] if strata == 0 else [ProbedNorm, MinibatchNorm]
+        super().__init__(*kinds, strata=strata, draws=draws, steps=steps, seed=seed, losses=losses)

@@ -1,0 +1,176 @@
+"""Overrides to a run: defaults filled in, every value checked, before anything starts."""
+
+import os
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from bench.config.catalog import check_installed, find_optimizer, find_other, find_task
+from bench.config.hardware import Hardware, this_machine
+from bench.config.identity import Configuration, Run, bare_name
+from bench.config.overrides import flatten, spell
+from bench.config.process_layout import launched_shape
+from bench.config.run_config import RunConfig, Versions
+from bench.config.settings import Placement, Recipe, build, dotted_keys
+from bench.config.specs import Spec, TaskSpec
+from bench.errors import InputError, unknown
+from bench.plugins.finding import describe_plugin
+from datamodules.sources import DataError, Source, identify
+
+DEFAULTS = {"task": "ptb_small", "optimizer": "adagrad_norm"}
+DEFAULT_SCHEDULE = "constant"
+KINDS = ("task", "optimizer", "schedule")
+MOST_SAMPLES = 4096  # in a batch of a problem with known answers
+
+
+def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, planning: bool = False) -> Run:
+    """Returns the run that `overrides` describe, on this machine unless `hardware` names another.
+
+    With `planning`, the data's fingerprint and what plug-ins say of themselves are taken from earlier
+    calls since `forget`, so that a sweep reads them once.
+    """
+    if not planning:
+        forget()
+        overrides = launched_shape() | overrides
+    task = find_task(overrides.get("task", DEFAULTS["task"]))
+    optimizer = find_optimizer(overrides.get("optimizer", DEFAULTS["optimizer"]))
+    check_installed(optimizer)
+    given = _task_defaults(task, overrides) | overrides
+    schedule = find_other("schedule", given.get("schedule", DEFAULT_SCHEDULE))
+    _refuse_unknown(given, [task, optimizer, schedule])
+
+    recipe = build(Recipe, {key: given[key] for key in given if key in dotted_keys(Recipe)})
+    placement = build(Placement, {key: given[key] for key in given if key in dotted_keys(Placement)})
+    hardware = hardware or this_machine(planning)
+    accelerator = hardware.accelerator(placement.accelerator)
+    if task.has_known_answers:
+        _check_synthetic(recipe, placement, task)
+    _check_together(recipe, placement)
+    if accelerator == "cuda" and placement.devices > hardware.gpus and not launched_shape():
+        raise InputError(f"devices={placement.devices}, but a node has {hardware.gpus} GPUs. Ask for fewer.")
+
+    data = _data_source(task, placement.data)
+    measures = [find_other("measure", name) for name in recipe.measure]
+    own_measures = {f"{bare_name(spec.name)}@{spec.version}": spec for spec in measures}
+    gains_from_bf16 = accelerator in task.bf16_is_faster_on and hardware.has_bf16(accelerator)
+    parts = placement.devices * placement.nodes * recipe.accumulate
+    derived = {
+        "task": task.choose(_below("task", given)),
+        "optimizer": optimizer.choose(_below("optimizer", given), optimizer.settings_on(task)),
+        "schedule": schedule.choose(_below("schedule", given)),
+        "precision": ("bf16" if gains_from_bf16 else "32")
+        if recipe.precision == "auto"
+        else recipe.precision,
+        "measure": sorted(own_measures),
+        "device_batch": recipe.batch_size // parts if task.batch_norm else None,
+        "fingerprint": data.fingerprint if data else None,
+        "versions": Versions(task.version, optimizer.version),
+    }
+    config = RunConfig.model_validate({key: value for key, value in recipe if key != "seed"} | derived)
+    specs: dict[str, Spec] = {"task": task, "optimizer": optimizer, **own_measures}
+    configuration = Configuration(
+        config=config,
+        placement=placement.model_copy(update={"accelerator": accelerator}),
+        has_known_answers=task.has_known_answers,
+        objective=task.objective,
+        data=data.label if data else None,
+        command=_command(overrides, config),
+        sources={role: spec.source for role, spec in specs.items()},
+        files={path: content for spec in specs.values() for path, content in spec.files.items()},
+    )
+    return Run(configuration, recipe.seed)
+
+
+def forget() -> None:
+    """Drops what was read of the user's data and plug-ins, which may have been edited since."""
+    _identify.cache_clear()
+    describe_plugin.cache_clear()
+
+
+def _task_defaults(task: TaskSpec, overrides: dict[str, Any]) -> dict[str, Any]:
+    defaults = flatten(task.recipe)
+    if overrides.get("steps") is not None or overrides.get("epochs") is not None:
+        defaults = {key: value for key, value in defaults.items() if key not in ("steps", "epochs")}
+    if overrides.get("schedule", defaults.get("schedule")) != defaults.get("schedule"):
+        defaults = {key: value for key, value in defaults.items() if not key.startswith("schedule.")}
+    return defaults
+
+
+def _below(kind: str, given: dict[str, Any]) -> dict[str, Any]:
+    return {key.partition(".")[2]: value for key, value in given.items() if key.startswith(f"{kind}.")}
+
+
+def _refuse_unknown(given: dict[str, Any], specs: list[Spec]) -> None:
+    known = {*dotted_keys(Recipe), *dotted_keys(Placement)}
+    for key in given:
+        if key == "seeds":
+            raise InputError("seeds= belongs to `sweep` and `tune`. For one run, write seed=.")
+        if key not in known and key.partition(".")[0] not in KINDS:
+            own = {f"{spec.kind}.{name}" for spec in specs for name in spec.settings}
+            raise unknown("setting", key, known | own | set(KINDS))
+
+
+def _check_synthetic(recipe: Recipe, placement: Placement, task: TaskSpec) -> None:
+    """Refuses what would have no effect on a problem with known answers."""
+    refusals = {
+        "has no data to pass over. Give steps= instead of epochs=": recipe.epochs is not None,
+        "runs its seeds as one batch on one device. Remove devices= and nodes=": (
+            placement.devices * placement.nodes > 1
+        ),
+        "needs no accumulation. Remove accumulate=": recipe.accumulate > 1,
+        f"runs in float32. Remove precision={recipe.precision}": recipe.precision in ("bf16", "fp16"),
+        "has its exact gradient at every step. Remove the probes settings": recipe.probes.model_fields_set,
+        f"draws a batch's samples one by one. Use batch_size={MOST_SAMPLES} or less, or less noise": (
+            recipe.batch_size > MOST_SAMPLES
+        ),
+    }
+    for refusal, applies in refusals.items():
+        if applies:
+            raise InputError(f"The task {task.name} {refusal}.")
+
+
+def _check_together(recipe: Recipe, placement: Placement) -> None:
+    """Refuses settings that are each valid, but contradict each other."""
+    if placement.compile and not placement.fast:
+        raise InputError("fast=false turns compiling off. Remove it, or compile=true.")
+    if (recipe.steps is None) == (recipe.epochs is None):
+        raise InputError("Give either steps= or epochs=, and not both.")
+    upwards = (placement.results, *placement.results.parents)
+    nearest_existing = next(filter(os.path.exists, upwards))  # unlike Path.exists, it never raises
+    if not nearest_existing.is_dir():
+        raise InputError(f"results={placement.results}: {nearest_existing} is a file. Name a folder.")
+    if recipe.iterate == "min_grad" and recipe.probes.strata == 0:
+        raise InputError("iterate=min_grad needs the gradient probes. Remove probes.strata=0.")
+    parts = placement.devices * placement.nodes * recipe.accumulate
+    if recipe.batch_size % parts:
+        below = recipe.batch_size // parts * parts
+        sizes = " or ".join(str(size) for size in (below, below + parts) if size)
+        raise InputError(
+            f"batch_size={recipe.batch_size} cannot be shared evenly by "
+            f"{placement.devices * placement.nodes} devices with accumulate={recipe.accumulate}. "
+            f"Use batch_size={sizes}."
+        )
+
+
+def _data_source(task: TaskSpec, folder: Path | None) -> Source | None:
+    if folder and not task.dataset:
+        raise InputError(f"The task {task.name} reads no folder of data. Remove data=.")
+    return _identify(task.dataset, folder) if folder or task.dataset not in (None, "any") else None
+
+
+@cache
+def _identify(dataset: Any, folder: Path | None) -> Source:
+    try:
+        return identify(dataset, folder)
+    except DataError as error:
+        raise InputError(str(error)) from None
+
+
+def _command(overrides: dict[str, Any], config: RunConfig) -> list[str]:
+    """Returns the overrides that make this configuration again, wherever it runs."""
+    kept = {"data", "devices", "nodes"} if config.device_batch else {"data"}
+    dropped = {"seed", *dotted_keys(Placement)} - kept
+    command = {key: value for key, value in overrides.items() if key not in dropped}
+    if config.precision == "bf16":
+        command["precision"] = "bf16"
+    return [spell(key, value) for key, value in (DEFAULTS | command).items()]

@@ -1,0 +1,137 @@
+"""One rank's part in a run, from loading the data to the last word in the folder."""
+
+import contextlib
+import signal
+import socket
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from bench import tracking
+from bench.config.identity import Run
+from bench.config.process_layout import ProcessLayout
+from bench.errors import InputError, WorkError
+from bench.launch.process_setup import connected, tuned_process
+from bench.launch.signals import Stop
+from bench.plugins.sources import check_unchanged
+from bench.plugins.tracebacks import explain
+from bench.processes import import_without_gc
+from bench.results import log
+from bench.results.folder import DONE, folder_of
+from bench.results.lease import BusyError, Lease
+from bench.seeding import forked_globals
+from bench.training.collectives import Ranks
+from bench.training.session import OnProgress, Outcome, PreparedRun, Session
+from datamodules.errors import DataError
+from optimizers import OptimizerError
+
+FAILURE_NOTE = "failure.txt"  # the one file that other ranks write: why the first of them failed
+
+
+def run_rank(
+    run: Run, layout: ProcessLayout, meeting: str | None, stop: Stop, on_progress: OnProgress | None
+) -> dict[str, Any]:
+    """Returns the run's summary. Wrong input is raised, on every rank, before the folder is touched."""
+    folder = folder_of(run)
+    with connected(layout, run.placement.accelerator, meeting) as ranks, contextlib.ExitStack() as stack:
+        if len(set(ranks.gather(run.id))) > 1:
+            raise InputError(
+                "The launcher's processes are the ranks of one run, but their settings or data differ. "
+                "Give them one command, or use `sweep` for independent runs."
+            )
+        stack.enter_context(forked_globals(torch.device("cpu")))  # those of a script that calls bench.run
+        earlier = (folder.read_summary() or {}) if folder.checkpoint.exists() else {}
+        stack.enter_context(tuned_process(run.placement, layout, earlier.get("environment", {})))
+        with stop.at_once() if ranks.size == 1 else contextlib.nullcontext():
+            prepared = _on_all_ranks(ranks, lambda: _prepare(run, ranks))
+        lease = _on_all_ranks(ranks, lambda: Lease(folder.path) if ranks.leads else None)
+        if lease:
+            stack.callback(lease.release)
+        stored = ranks.gather(folder.read_summary() if lease else None)[0]
+        if stored and stored["status"] in DONE:  # another process finished it while this one was loading
+            return stored
+        if lease:
+            (folder.path / FAILURE_NOTE).unlink(missing_ok=True)
+            stack.enter_context(tracking.follow(folder, run.placement.wandb))
+        return _train_and_publish(Session(run, prepared, ranks, lease, lambda: stop.signal, on_progress))
+
+
+def _prepare(run: Run, ranks: Ranks) -> PreparedRun:
+    check_unchanged(run.configuration.files)
+    engine = import_without_gc(
+        "bench.lab.engine" if run.configuration.has_known_answers else "bench.training.engine"
+    )
+    try:
+        return engine.prepare(run, ranks)
+    except (DataError, OptimizerError) as error:
+        raise InputError(str(error)) from None
+    except (InputError, WorkError):
+        raise
+    except Exception as error:
+        kind = InputError if run.configuration.files else WorkError
+        raise kind(explain(error, tuple(run.configuration.files))) from error
+
+
+def _on_all_ranks(ranks: Ranks, attempt: Callable[[], Any]) -> Any:
+    """Returns `attempt()`. If it fails on one rank it fails on all, so that none is left waiting."""
+    value, failure = None, None
+    try:
+        value = attempt()
+    except (InputError, WorkError) as error:
+        failure = error
+    for found in ranks.gather(failure):
+        if found:
+            raise found
+    return value
+
+
+def _train_and_publish(session: Session) -> dict[str, Any]:
+    folder, ranks = session.folder, session.ranks
+    if ranks.leads:
+        log.append(folder.log, f"started on {socket.gethostname()} with {ranks.size} ranks")
+    try:
+        if not folder.checkpoint.exists():
+            session.publish(Outcome("running"))
+        outcome = session.prepared.train(session)
+        if outcome.status == "interrupted":
+            name = signal.Signals(session.signal).name
+            outcome.details |= {"signal": session.signal, "cause": f"stopped by {name}"}
+        summary = session.publish(outcome)
+    except BusyError:
+        raise
+    except Exception as raised:
+        error = _as_input_error(raised) or raised
+        summary = _crash(session, error)
+        if isinstance(error, InputError):
+            raise error from None
+    if ranks.leads:
+        log.append(folder.log, f"{summary['status']} at step {summary['steps']}. {summary.get('cause', '')}")
+    return summary
+
+
+def _as_input_error(error: Exception) -> InputError | None:
+    """Recognizes settings that float32 holds but whose product it does not, such as Adam's lr / (1 − β₁)."""
+    if isinstance(error, RuntimeError) and "to type float without overflow" in str(error):
+        return InputError("A factor of the step is too large for float32. Use a smaller optimizer.lr.")
+    return None
+
+
+def _crash(session: Session, error: Exception) -> dict[str, Any]:
+    """Logs an exception, and publishes the first rank's cause."""
+    run, folder, rank = session.run, session.folder, session.ranks.rank
+    note = folder.path / FAILURE_NOTE
+    cause = explain(error, tuple(run.configuration.files))
+    log.append(folder.log, f"rank {rank}: {''.join(traceback.format_exception(error))}")
+    with contextlib.suppress(OSError):
+        if rank:
+            with note.open("x") as file:
+                file.write(f"rank {rank}: {cause}")
+        else:  # the leader's own error may be no more than the echo of another rank's
+            cause = note.read_text() or cause
+    outcome = Outcome("crashed", details={"cause": cause})
+    try:
+        return session.publish(outcome)
+    except WorkError:  # the disk is what failed
+        return session.summary(outcome)

@@ -1,0 +1,98 @@
+"""What a measurement is, and what it gets to see."""
+
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor
+
+from bench.metrics import Metric
+from bench.probes.prober import Probe, Prober
+
+Values = dict[str, Any]  # each a number, or a tensor with a number for each seed
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is measured: one model, or a batch of seeds, whose tensors have a row for each seed."""
+
+    weights: dict[str, Tensor]  # those that the optimizer steps, by name
+    clip: float | None
+    seeds: tuple[int, ...] = ()  # the shape of one number for each seed: () or (n,)
+    prober: Prober | None = None
+
+    def zeros(self, *shape: int) -> Tensor:
+        """Returns float64 zeros of this shape for each seed, on the weights' device."""
+        return next(iter(self.weights.values())).new_zeros((*shape, *self.seeds), dtype=torch.float64)
+
+    def coordinates(self, tensor: Tensor) -> Tensor:
+        """Returns a weight or a gradient with each seed's coordinates along the last dimension."""
+        return tensor.reshape(*self.seeds, -1)
+
+
+class Step(NamedTuple):
+    """One step, between clipping and the update. Its numbers are tensors, with one for each seed."""
+
+    gradients: list[Tensor]  # g_t as the optimizer gets it, in the order of `Subject.weights`
+    sq_norm: Tensor  # ‖g_t‖² before clipping
+    was_clipped: Tensor | None  # None if the run does not clip
+    sq_true_norm: Tensor | None = None  # ‖∇f(x_t)‖², where the task knows ∇f
+    sq_noise: Tensor | None = None  # ‖g_t − ∇f(x_t)‖², likewise
+
+
+class Measurement:
+    """A subclass declares its `metrics`, overrides the hooks that it needs, and returns `results`.
+
+    Its attributes are its state, which checkpoints hold: keep them to tensors and plain values. In every
+    hook, t counts the steps from 1. A step that loss scaling skips is not seen.
+    """
+
+    metrics: ClassVar[tuple[Metric, ...]] = ()
+    # A promise that `observe` only changes tensors in place, the same way at every step, and reads none on
+    # the host. It can then be part of a CUDA graph. It is not inherited.
+    traceable: ClassVar[bool] = False
+
+    def __init__(self, subject: Subject) -> None:
+        self.subject = subject
+
+    def on_probe(self, t: int, probes: list[Probe]) -> None:
+        """Looks at x_t, before its gradient is taken, if the schedule has probes for it."""
+
+    def observe(self, step: Step) -> None:
+        """Looks at a step's gradient, which it must not change."""
+
+    def after_step(self, t: int) -> None:
+        """Follows `observe`, for work that depends on the step's number."""
+
+    def history(self, t: int, is_curve_point: bool, is_last: bool) -> Values:
+        """Returns what to add to the history at step t. Curves have their points at evenly spaced steps."""
+        return {}
+
+    def finish(self) -> None:
+        """Does any work that is left once the last step is taken."""
+
+    def results(self, t: int) -> Values:
+        """Returns its metrics after t steps."""
+        raise NotImplementedError(f"{type(self).__name__} needs a method results(self, t)")
+
+    def details(self, t: int) -> dict[str, Any]:
+        """Returns further keys for the summary of a neural run."""
+        return {}
+
+    def state_dict(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "subject"}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        vars(self).update({name: _placed_like(getattr(self, name, None), state[name]) for name in state})
+
+    @classmethod
+    def describe(cls) -> dict[str, Any]:
+        """Returns what a planner needs to know of a plug-in measurement."""
+        return {"summary": cls.__doc__}
+
+
+def _placed_like(fresh: Any, saved: Any) -> Any:
+    """Moves a saved tensor, or a list of them, to the device of the one that it replaces."""
+    if isinstance(fresh, list) and fresh and len(fresh) == len(saved):
+        return list(map(_placed_like, fresh, saved))
+    return saved.to(fresh.device) if isinstance(fresh, Tensor) else saved

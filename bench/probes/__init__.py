@@ -1,0 +1,1 @@
+"""Gradients of independent minibatches at a fixed point: when to draw them, and how."""

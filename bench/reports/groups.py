@@ -1,0 +1,151 @@
+"""The configurations in a results folder, each with the seeds that may score it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.config.settings import DEFAULT_DRAWS
+from bench.metrics import Metrics
+from bench.probes.schedule import default_strata
+from bench.reports.seeds import Seeds, as_columns
+from bench.results.folder import TRIAL_SEEDS, CorruptError, read_document
+from bench.results.table import read_results
+
+NAMING = ("group", "training", "command", "task", "optimizer", "data")
+
+Item = TypeVar("Item")
+Key = TypeVar("Key")
+
+
+@dataclass(frozen=True)
+class TuningRecord:
+    """One optimizer's record from `tune`."""
+
+    winner: str
+    trial_groups: frozenset[str]
+    trial_seeds: frozenset[int]
+    fresh_seeds: frozenset[int]
+    edge: tuple[str, ...]
+
+
+@dataclass
+class Group:
+    """A configuration as the folder has it: its settings, its seeds, and the searches that it was in."""
+
+    settings: dict[str, Any]
+    all_seeds: Seeds
+    declared: Metrics
+    trial_in: list[TuningRecord] = field(default_factory=list)
+    won: list[TuningRecord] = field(default_factory=list)
+
+    @property
+    def group(self) -> str:
+        return str(self.settings["group"])
+
+    @property
+    def training(self) -> str:
+        """Equal for those that differ only in what they measure, and so reach the same weights."""
+        return str(self.settings["training"])
+
+    def differences(self, other: Group) -> list[str]:
+        """The settings in which the two differ, less their names."""
+        keys = self.settings | other.settings
+        return [
+            key for key in keys if key not in NAMING and self.settings.get(key) != other.settings.get(key)
+        ]
+
+    @property
+    def thoroughness(self) -> tuple[int, ...]:
+        """Its seeds, its estimators' version, whether it measured s, and the minibatches of its probes."""
+        strata, draws = self.settings.get("probes.strata"), self.settings.get("probes.draws", DEFAULT_DRAWS)
+        if strata is None:
+            strata = default_strata(int(self.all_seeds["steps"].max()), draws)
+        measured = (
+            self.settings.get("versions.measures", 0),
+            bool(self.settings.get("growth")),
+            strata * draws,
+        )
+        return len(self.seeds.done), *measured, len(self.settings.get("measure", ()))
+
+    @cached_property
+    def _is_trial(self) -> NDArray[np.bool_]:
+        """A search that is under way has no record yet, and is known by its seeds alone."""
+        seeds = self.all_seeds["seed"]
+        recorded = [seed for tuning in (*self.trial_in, *self.won) for seed in tuning.trial_seeds]
+        return np.isin(seeds, recorded) | ((seeds >= TRIAL_SEEDS.start) & (seeds < TRIAL_SEEDS.stop))
+
+    @cached_property
+    def seeds(self) -> Seeds:
+        """The seeds that score it. Trial seeds would flatter a winner, and are never pooled with others."""
+        is_mere_trial = self._is_trial.all() and not self.won
+        return self.all_seeds if is_mere_trial else self.all_seeds.where(~self._is_trial)
+
+    @cached_property
+    def search_seeds(self) -> Seeds:
+        """The seeds on which it was compared with the optimizer's other settings."""
+        return self.all_seeds.where(self._is_trial) if self._is_trial.any() else self.all_seeds
+
+    @property
+    def tuning(self) -> TuningRecord | None:
+        """The largest search that it won, unless a longer run of that search chose another."""
+        standing = [
+            tuning
+            for tuning in self.won
+            if not any(tuning.trial_groups < other.trial_groups for other in self.trial_in)
+        ]
+        return max(standing, key=lambda tuning: len(tuning.trial_groups), default=None)
+
+    @property
+    def is_candidate(self) -> bool:
+        """Whether it may stand for its optimizer. A search's losers may not."""
+        if self.won:
+            return self.tuning is not None
+        return not (self.trial_in and self._is_trial.all())
+
+    @property
+    def missing(self) -> int:
+        fresh = {seed for tuning in self.won for seed in tuning.fresh_seeds}
+        return len(fresh.union(self.seeds["seed"].tolist())) - len(self.seeds.done)
+
+
+def read_groups(results: Path) -> tuple[list[Group], list[Path]]:
+    """Every configuration that was run or planned, and the damaged files and folders."""
+    stored = read_results(results)
+    columns, corrupt = as_columns(stored.seeds), stored.corrupt
+    found = {
+        group: Group(stored.groups[group], Seeds(columns, rows), stored.declared.get(group, {}))
+        for group, rows in stored.seeds.groupby("group").indices.items()
+    }
+    for tuning in _read_tunings(results, corrupt):
+        if tuning.winner in found:
+            found[tuning.winner].won.append(tuning)
+            for group in tuning.trial_groups & found.keys():
+                found[group].trial_in.append(tuning)
+    return list(found.values()), corrupt
+
+
+def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
+    parts = defaultdict(list)
+    for item in items:
+        parts[key(item)].append(item)
+    return parts
+
+
+def _read_tunings(results: Path, corrupt: list[Path]) -> list[TuningRecord]:
+    tunings = []
+    for path in sorted((results / "tuning").glob("*.json")):
+        try:
+            record = read_document(path)
+            sets = {key: frozenset(record[key]) for key in ("trial_groups", "trial_seeds", "fresh_seeds")}
+            tunings.append(TuningRecord(winner=str(record["winner"]), edge=tuple(record["edge"]), **sets))
+        except (CorruptError, OSError, KeyError, TypeError):
+            corrupt.append(path)
+    return tunings

@@ -1,0 +1,1 @@
+"""The results folder: writing, owning, reading and migrating it. Imports no torch."""

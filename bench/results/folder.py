@@ -1,0 +1,127 @@
+"""`<results>/runs/<id>/`: the one record of a run. docs/results-format.md describes its files."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import from_json
+
+from bench.config.identity import Run
+from bench.errors import InputError
+from bench.results.files import replacing, to_json, write_json
+from bench.results.lease import live_owner
+from bench.results.migrations import upgrade_summary
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+FORMAT = 2
+DONE = ("finished", "diverged")
+STATUSES = ("running", *DONE, "interrupted", "crashed", "pending")
+TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
+SUMMARY_TYPES = {
+    "id": str,
+    "group": str,
+    "status": str,
+    "task": str,
+    "optimizer": str,
+    "seed": int,
+    "seeds": int,
+    "config": dict,
+    "metrics": dict,
+    "timing": dict,
+}
+
+
+class CorruptError(InputError):
+    """A file in a results folder is damaged."""
+
+
+def read_document(path: Path) -> dict[str, Any]:
+    """Reads a JSON file of the results folder, unless its format is newer than this version."""
+    try:
+        document = from_json(path.read_bytes())
+        is_newer = document["format"] > FORMAT
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise CorruptError(f"{path} is damaged. Delete it, and run its command again.") from None
+    if is_newer:
+        raise InputError(
+            f"{path} has format {document['format']}, and this version reads up to format {FORMAT}. "
+            "Upgrade adabench."
+        )
+    return document
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    """Reads and writes the files of one run."""
+
+    path: Path
+
+    @classmethod
+    def of(cls, results: Path, run_id: str) -> RunFolder:
+        return cls(results / "runs" / run_id)
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.path / "checkpoint.pt"
+
+    @property
+    def log(self) -> Path:
+        return self.path / "log.txt"
+
+    def read_summary(self) -> dict[str, Any] | None:
+        """Returns the summary, if there is one. A running run whose process is gone reads as crashed."""
+        summary = self._stored_summary()
+        if summary and summary["status"] == "running" and not live_owner(self.path):
+            summary = self._stored_summary()  # it may have ended just now
+            if summary and summary["status"] == "running":
+                summary |= {"status": "crashed", "cause": "its process died without a word"}
+        return summary
+
+    def _stored_summary(self) -> dict[str, Any] | None:
+        path = self.path / "summary.json"
+        try:
+            summary = read_document(path)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        is_whole = all(isinstance(summary.get(key), kind) for key, kind in SUMMARY_TYPES.items())
+        if not is_whole or summary["status"] not in STATUSES:
+            raise CorruptError(f"{path} is damaged. Delete it, and run its command again.")
+        return upgrade_summary(summary)
+
+    def write_summary(self, summary: dict[str, Any]) -> None:
+        write_json(self.path / "summary.json", {"format": FORMAT} | summary)
+
+    def read_history(self) -> list[dict[str, Any]]:
+        path = self.path / "history.jsonl"
+        try:
+            return [from_json(line) for line in path.read_bytes().splitlines()]
+        except FileNotFoundError:
+            return []
+        except ValueError:
+            raise CorruptError(f"{path} is damaged. Delete its folder, and run its command again.") from None
+
+    def write_history(self, rows: list[dict[str, Any]]) -> None:
+        with replacing(self.path / "history.jsonl") as file:
+            file.writelines(f"{to_json(row)}\n".encode() for row in rows)
+
+    def read_seeds(self) -> pd.DataFrame:
+        """Returns the table of a batch of seeds: `seed`, `status`, `steps` and a column a metric."""
+        import pandas as pd
+
+        path = self.path / "seeds.parquet"
+        try:
+            return pd.read_parquet(path)
+        except (OSError, ValueError):
+            raise CorruptError(f"{path} is damaged. Delete its folder, and run its command again.") from None
+
+    def write_seeds(self, table: pd.DataFrame) -> None:
+        with replacing(self.path / "seeds.parquet") as file:
+            table.to_parquet(file, index=False)
+
+
+def folder_of(run: Run) -> RunFolder:
+    return RunFolder.of(run.placement.results, run.id)

@@ -1,0 +1,31 @@
+"""A run's log.txt, which takes the warnings and tracebacks that the terminal is spared."""
+
+import contextlib
+import logging
+import os
+import warnings
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+
+
+def append(log: Path, text: str) -> None:
+    """Adds a dated line. A log that cannot be written must not hide the error that it was to record."""
+    with contextlib.suppress(OSError), log.open("a") as file:
+        file.write(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z} {text.rstrip()}\n")
+
+
+@contextlib.contextmanager
+def capturing_warnings(log: Path) -> Iterator[None]:
+    """Sends warnings to the log, and silences the libraries' own logging."""
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, category, *_, **__: append(
+                log, f"{category.__name__}: {message}"
+            )
+            yield
+    finally:
+        logging.disable(before)

@@ -1,0 +1,78 @@
+"""Format 1, which 0.2.0 wrote, as format 2. Files are upgraded as they are read, and never rewritten."""
+
+import json
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+State = dict[str, Any]
+
+
+def upgrade_summary(summary: State) -> State:
+    """Adds the metrics that format 1 did not declare, since their set was fixed."""
+    return {"declared": _format_1_metrics()} | summary if summary["format"] == 1 else summary
+
+
+@cache
+def _format_1_metrics() -> State:
+    return json.loads(Path(__file__).with_name("format_1_metrics.json").read_bytes())
+
+
+def upgrade_checkpoint(state: State) -> State:
+    """Moves what format 1 kept in callbacks, or in a chunk's own tensors, to the list of measurements."""
+    if state["format"] != 1:
+        return state
+    if "batch" in state:
+        _upgrade_chunk(state["batch"]["recording"])
+        return state
+    curves = state["curves"]
+    kept = [_growth(state["GrowthRate"])] if "GrowthRate" in state else []
+    if "GradientNorm" in state:
+        kept += _norms(state["GradientNorm"], curves["since"], curves["norms"])
+    state["module"]["measurements"] = {"probed": 0, "all": kept}
+    return state | {"losses": curves, "scored": state["OutputIterate"]}
+
+
+def upgrade_callback_state(state: State, draws: int) -> State:
+    """Upgrades what `GrowthRate` or `GradientNorm` of 0.2.0 left in one of Lightning's checkpoints."""
+    if not state or "measurements" in state:
+        return state
+    plan, kept = state.get("_plan", {}), [_growth(state)] if "sums" in state else _norms(state, 0, 0.0)
+    steps = plan["strata"][-1][1] - 1 if plan.get("strata") else 1
+    schedule = {
+        "seed": plan.get("seed", 0),
+        "steps": steps,
+        "strata": len(plan.get("pairs", [])),
+        "draws": draws,
+    }
+    return {"steps": state["steps"], "schedule": schedule, "measurements": {"probed": 0, "all": kept}}
+
+
+def _growth(old: State) -> State:
+    return old["sums"] | {"peaks": old["peaks"], "recorded": old["recorded"]}
+
+
+def _norms(old: State, last_point: int, total_then: float) -> list[State]:
+    total, clipped = old["_totals"].unbind()
+    probed = {"probed": old["_probes"], "least": old["_least"], "early": old["_early"]}
+    minibatch = {"total": total, "clipped": clipped, "last_point": last_point}
+    return [*[probed] * ("seed" in old["_plan"]), minibatch | {"total_then": total.new_tensor(total_then)}]
+
+
+def _upgrade_chunk(recording: State) -> None:
+    chunk, (last_point, total_then) = recording["chunk"], recording["since"]
+    x, alive, taken, latest, least, totals, peaks, *rest = chunk["tensors"]
+    (true, minibatch, noise, clipped), iterate, sums = totals, rest[:3], rest[3:]
+    recorded = {t: values[None] for t, values in recording["curves"].get("growth", {}).items()}
+    growth = {
+        "recent": sums[:1],
+        "earlier": sums[1:],
+        "peaks": peaks.amax(1).double()[None],
+        "recorded": recorded,
+    }
+    norms = [
+        {"total": true, "noise": noise, "latest": latest, "least": least},
+        {"total": minibatch, "clipped": clipped, "last_point": last_point, "total_then": total_then},
+    ]
+    chunk["tensors"] = [x, alive, taken, *iterate]
+    chunk["measurements"] = {"probed": 0, "all": [growth, *norms] if sums else norms}

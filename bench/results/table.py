@@ -1,0 +1,129 @@
+"""Runs as a table: a row a seed of a configuration."""
+
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from bench.config.identity import training_hash
+from bench.config.overrides import flatten
+from bench.metrics import Metrics, declared_in
+from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
+from bench.results.scan import Scan, scan
+
+OF_A_SEED = ("id", "group", "status", "seed", "steps", "batch_seeds", "hardware", "peak_memory")
+OF_A_GROUP = ("group", "training", "task", "optimizer", "data", "objective", "command")
+NUMBERS = (float, int, type(None))
+
+
+@dataclass
+class Results:
+    """Runs as they are read: each configuration and seed once, by its result if it has one."""
+
+    seeds: pd.DataFrame  # the columns `OF_A_SEED`, times and metrics
+    groups: dict[str, dict[str, Any]]  # each configuration's settings, by their dotted names
+    declared: dict[str, Metrics]  # the metrics of each configuration that has started
+    corrupt: list[Path]
+
+    def table(self) -> pd.DataFrame:
+        """Returns the seeds with their configurations' settings beside them."""
+        settings = pd.DataFrame(list(self.groups.values()), columns=None if self.groups else OF_A_GROUP)
+        table = self.seeds.merge(settings.drop(columns="command"), on="group", suffixes=("", ".setting"))
+        table["trial"] = table["seed"].isin(TRIAL_SEEDS)
+        first = ["id", "group", "status", "task", "optimizer", "seed"]
+        table = table[first + [name for name in table if name not in first]]
+        return table.sort_values(["task", "optimizer", "group", "seed"], ignore_index=True).infer_objects()
+
+
+def read_table(results: Path) -> pd.DataFrame:
+    """Returns a folder's table. Damaged runs are left out, with a warning, and put in `attrs["corrupt"]`."""
+    found = read_results(results)
+    table = found.table()
+    table.attrs["corrupt"] = [str(path) for path in found.corrupt]
+    if found.corrupt:
+        warnings.warn(f"Left out {len(found.corrupt)} damaged runs, first {found.corrupt[0]}", stacklevel=3)
+    return table
+
+
+def read_results(results: Path) -> Results:
+    return collect(results, scan(results))
+
+
+def collect(results: Path, scanned: Scan) -> Results:
+    """Turns summaries into rows, and adds those that prove damaged to `scanned.corrupt`."""
+    found = Results(pd.DataFrame(), {}, {}, scanned.corrupt)
+    rows, batches = [], []
+    parsed: dict[int, Metrics] = {}  # by the `id` of a stored declaration, which many summaries share
+    for summary in scanned.summaries:
+        folder, group = RunFolder.of(results, summary["id"]), summary["group"]
+        try:
+            _check(summary)
+            settings = found.groups.get(group) or _settings(summary)
+            if stored := summary.get("declared"):
+                found.declared[group] = parsed[id(stored)] = parsed.get(id(stored)) or declared_in(summary)
+            if summary["seeds"] == 1:
+                rows.append(_row(summary) | numbers(summary["metrics"]))
+            else:
+                batches.append(_batch_rows(folder, summary))
+            found.groups[group] = settings
+        except (CorruptError, KeyError, TypeError, AttributeError, ZeroDivisionError):
+            found.corrupt.append(folder.path)
+    singles = [pd.DataFrame(rows, columns=None if rows else OF_A_SEED)] if rows or not batches else []
+    seeds = pd.concat([*singles, *batches], ignore_index=True)
+    done_first = seeds.sort_values("status", key=lambda status: ~status.isin(DONE), kind="stable")
+    found.seeds = done_first.drop_duplicates(["group", "seed"]).sort_values(
+        ["group", "seed"], ignore_index=True
+    )
+    return found
+
+
+def _check(summary: dict[str, Any]) -> None:
+    is_whole = isinstance(summary["objective"], str) and isinstance(summary["command"], list)
+    if not is_whole or not {"steps", "epochs"} <= summary["config"].keys():
+        raise CorruptError
+
+
+def _settings(summary: dict[str, Any]) -> dict[str, Any]:
+    settings = flatten(summary["config"])
+    steps, epochs = settings.pop("steps"), settings["epochs"]
+    settings.pop("seed", None)
+    settings["budget"] = budget(steps, epochs)
+    heading = summary | {"training": summary.get("training") or training_hash(summary["config"])}  # format 1
+    return settings | {key: heading[key] for key in OF_A_GROUP}
+
+
+def budget(steps: int | None, epochs: int | None) -> str:
+    return f"{steps} steps" if steps else f"{epochs} epochs"
+
+
+def _row(summary: dict[str, Any]) -> dict[str, Any]:
+    row = {key: summary[key] for key in ("id", "group", "status", "seed", "steps")}
+    row["batch_seeds"] = summary["seeds"]
+    row["hardware"] = _hardware(summary.get("environment", {}))
+    timing = {f"timing.{key}": value / summary["seeds"] for key, value in summary["timing"].items()}
+    return row | timing | numbers({"peak_memory": summary.get("peak_memory")})
+
+
+def _hardware(environment: dict[str, Any]) -> str | None:
+    """Returns what must agree for two times to be comparable."""
+    if "hardware" not in environment:
+        return None
+    counts = [f"{key} {environment[key]}" for key in ("world_size", "threads") if key in environment]
+    return ", ".join([str(environment["hardware"]), *counts]).replace("world_size", "devices")
+
+
+def numbers(values: dict[str, Any]) -> dict[str, Any]:
+    if not all(isinstance(value, NUMBERS) for value in values.values()):
+        raise TypeError("a metric is not a number")
+    return values
+
+
+def _batch_rows(folder: RunFolder, summary: dict[str, Any]) -> pd.DataFrame:
+    if summary["status"] in DONE:
+        seeds = folder.read_seeds()
+    else:
+        seeds = pd.DataFrame({"seed": range(summary["seed"], summary["seed"] + summary["seeds"])})
+    shared = pd.DataFrame([{key: value for key, value in _row(summary).items() if key not in seeds}])
+    return shared.merge(seeds, how="cross")

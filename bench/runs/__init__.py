@@ -1,1 +1,0 @@
-"""One run: its settings, identity, folder, training and resuming."""

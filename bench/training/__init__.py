@@ -1,0 +1,1 @@
+"""The training step (`module`), and what happens between steps (`step_loop`)."""

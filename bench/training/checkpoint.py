@@ -1,0 +1,41 @@
+"""Checkpoints: written whole or not at all, and read as plain data, so that loading one runs no code."""
+
+import pickle
+from collections import defaultdict, deque
+from typing import Any
+
+import torch
+
+from bench.errors import InputError
+from bench.results.files import replacing
+from bench.results.folder import FORMAT, RunFolder
+from bench.results.migrations import upgrade_checkpoint
+
+CONTAINERS: list[Any] = [defaultdict, deque, dict, list]  # that optimizers keep their state in
+
+
+def save(folder: RunFolder, state: dict[str, Any]) -> None:
+    with replacing(folder.checkpoint) as file:
+        torch.save({"format": FORMAT, "id": folder.path.name, **state}, file)
+
+
+def load(folder: RunFolder) -> dict[str, Any] | None:
+    path = folder.checkpoint
+    if not path.exists():
+        return None
+    try:
+        with torch.serialization.safe_globals(CONTAINERS):
+            state = torch.load(path, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError:
+        problem = "holds more than tensors and plain values, and loading it could run code"
+    except (RuntimeError, EOFError, OSError, LookupError, ValueError):
+        problem = "is damaged"
+    else:
+        if (
+            isinstance(state, dict)
+            and state.get("format") in (1, FORMAT)
+            and state.get("id") == folder.path.name
+        ):
+            return upgrade_checkpoint(state)
+        problem = "belongs to another run or version"
+    raise InputError(f"{path} {problem}. Delete it to start this run afresh.")

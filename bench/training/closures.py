@@ -1,0 +1,33 @@
+"""The closure that an optimizer's `step` is given."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.optim import Optimizer
+
+from bench.norms import squared_norm
+from optimizers.stepping import gradients_of, weights_of
+
+
+def closure_of(optimizer: Optimizer, loss: Tensor, evaluate: Callable[[], Tensor]) -> Callable[[], Tensor]:
+    """Returns a closure that calls `evaluate`, given that `loss` and its gradient are already there.
+
+    Optimizers in the wild ignore a closure, call it first, or move the weights and then call it. So the
+    gradient is there before `step`, and a first call costs nothing if it and the weights are unchanged.
+    """
+    unused = [_checksum(optimizer)]
+
+    def closure() -> Tensor:
+        if unused and torch.equal(unused.pop(), _checksum(optimizer)):
+            return loss
+        with torch.enable_grad():
+            return evaluate()
+
+    return closure
+
+
+@torch.no_grad()
+def _checksum(optimizer: Optimizer) -> Tensor:
+    weights, gradients = weights_of(optimizer), [g.to_dense() for g in gradients_of(optimizer)]
+    return torch.stack([squared_norm(weights), squared_norm(gradients or weights)]).nan_to_num()

@@ -1,0 +1,1 @@
+"""The step's parts as CUDA graphs. `bench.training.plan` decides which a run uses."""

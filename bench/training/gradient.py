@@ -1,0 +1,173 @@
+"""The gradient of one global batch: over its parts and ranks, in any precision, or from a graph.
+
+Every batch and every random number is a function of the seed and the step, so resuming needs no loader or
+generator state, and ranks and accumulation only decide who takes which rows of one global batch.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import LightningModule
+from torch import Tensor
+
+from bench.norms import largest_entries
+from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
+from bench.seeding import seed_globals
+from bench.tasks.task import Carry, Loss
+from bench.training.fast.graphs import Graphs
+from bench.training.fast.replay import Replayer
+from bench.training.parts import RunParts
+from datamodules.streams import stream
+from optimizers.stepping import gradients_of, steps_in_place
+from optimizers.torch_private import foreach_div_
+
+
+class Gradients:
+    """Takes the gradients of training batches, which it leaves in `.grad`, and those of probes."""
+
+    def __init__(
+        self, module: LightningModule, parts: RunParts, graphs: Graphs, shared: torch.Generator
+    ) -> None:
+        self._module, self._graphs, self.shared = module, graphs, shared
+        self._task, self._data, self._optimizer, self._ranks = (
+            parts.task,
+            parts.data,
+            parts.optimizer,
+            parts.ranks,
+        )
+        self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
+        self._replayer = Replayer(parts.task, graphs, shared) if "gradient" in parts.plan.graphs else None
+        self.batches = 0  # more than the steps taken, where loss scaling skipped one
+        self._carries: list[Carry] = [()] * self._accumulate  # what the last batch left, for each part
+        self._next_carries = self._carries
+        self._passes = 0  # over the present batch
+
+    def compute(self) -> Tensor:
+        """Leaves the present batch's gradient in `.grad`, and returns its objective and its training loss.
+
+        All three are means over the ranks. In fp16 the gradient is still scaled.
+        """
+        return self._pass(1.0)
+
+    def unscale(self) -> bool:
+        """Removes fp16's loss scale from the gradient, and returns False if that overflowed."""
+        if scaler := self._scaler:
+            scaler.unscale_(self._optimizer)
+        return not scaler or self._is_finite()
+
+    def compute_again(self) -> Tensor:
+        """Does `compute` and `unscale` for a closure. An overflow repeats the pass at a smaller scale."""
+        loss, factor = self._pass(1.0), 1.0
+        if scaler := self._scaler:
+            while not self._is_finite() and factor * scaler.get_scale() >= LEAST_LOSS_SCALE:
+                factor /= 16
+                loss = self._pass(factor)
+            foreach_div_(gradients_of(self._optimizer), factor * scaler.get_scale())
+        return loss
+
+    def next_batch(self) -> None:
+        """Moves on, with the state that the first pass over this batch left, and adapts the loss scale."""
+        self.batches, self._carries, self._passes = self.batches + 1, self._next_carries, 0
+        if scaler := self._scaler:
+            scaler.update()
+
+    def _pass(self, factor: float) -> Tensor:
+        if not self._usable_replayer() or not self._is_in_place:
+            self._optimizer.zero_grad()
+        losses = [self._backward(part, factor) for part in range(self._accumulate)]
+        if not self._passes:
+            self._next_carries = [loss.carry for loss in losses]
+        self._passes += 1
+        both = [torch.stack([loss.objective.detach().float(), loss.reported.float()]) for loss in losses]
+        mean = torch.stack(both).mean(dim=0) if len(both) > 1 else both[0]
+        if self._ranks.size > 1:  # buffers, and an optimizer's own random numbers, are the same on all ranks
+            self._ranks.share_from_leader(list(self._task.buffers()))
+            seed_globals(stream(self._data.seed, "optimizer", self.batches, self._passes), mean.device)
+        return self._ranks.mean(mean)
+
+    def _backward(self, part: int, factor: float) -> Loss:
+        """Adds the gradient of one of this rank's parts of the batch to `.grad`."""
+        module, seed, rows = self._module, self._data.seed, self.rows(part)
+        seed_globals(stream(seed, "step", self.batches, rows.start), module.device)
+        self.shared.manual_seed(int(stream(seed, "weight masks", self.batches).integers(2**63)))
+        with module.trainer.precision_plugin.forward_context():
+            batch, carry = self._data.batch(self.batches, rows), self._carries[part]
+            if self._replayer:
+                return self._replay(self._replayer, batch, carry)
+            loss = self._task.training_loss(batch, carry, self.shared)
+        strategy: Any = module.trainer.strategy
+        waits = self._ranks.size > 1 and part < self._accumulate - 1  # ranks average after the last part
+        with strategy.block_backward_sync() if waits else contextlib.nullcontext():
+            module.manual_backward(loss.objective / (self._accumulate / factor))
+        return loss
+
+    def _replay(self, replayer: Replayer, batch: Any, carry: Carry) -> Loss:
+        """Replays the pass. Only an optimizer that steps in place gets the graph's own gradients."""
+        loss = replayer(batch, carry)
+        if not self._is_in_place or replayer.parameters[0].grad is None:
+            gradients = replayer.gradients if self._is_in_place else replayer.copies()
+            for x, gradient in zip(replayer.parameters, gradients, strict=True):
+                x.grad = gradient if x.requires_grad else None
+        return loss
+
+    def _usable_replayer(self) -> Replayer | None:
+        if self._replayer and not self._is_in_place and self._replayer.is_stale():
+            self._replayer = None
+            self._graphs.abandon("gradient", "the optimizer gave the weights new memory")
+        return self._replayer
+
+    def draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
+        """Returns the gradient of an independent batch, for a probe. It leaves no trace in the run."""
+
+        def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
+            for batch in self._drawn_batches(rng):
+                yield self._task.training_loss(batch, (), self.shared).objective / self._accumulate
+
+        replayer = self._usable_replayer()
+        if not replayer or len(weights) != len(replayer.parameters):
+            return draw_gradient(self._module, weights, drawn_losses, rng)
+        seed_draw(self._module, rng)  # each step seeds the generators anew, so none has to be put back
+        with self._module.trainer.precision_plugin.forward_context():
+            replayer(next(self._drawn_batches(rng)), (), is_probe=True)
+        return replayer.copies()
+
+    def _drawn_batches(self, rng: np.random.Generator) -> Iterator[Any]:
+        data_seed, shared_seed = rng.integers(2**63, size=2).tolist()
+        for part in range(self._accumulate):
+            self.shared.manual_seed(shared_seed)
+            yield self._data.draw(np.random.default_rng(data_seed), self.rows(part))
+
+    def rows(self, part: int) -> slice:
+        """Returns the rows of the global batch that make one of this rank's parts."""
+        size = self._data.batch_size // (self._ranks.size * self._accumulate)
+        start = (self._ranks.rank * self._accumulate + part) * size
+        return slice(start, start + size)
+
+    @property
+    def _scaler(self) -> torch.amp.GradScaler | None:
+        return getattr(self._module.trainer.precision_plugin, "scaler", None)
+
+    def _is_finite(self) -> bool:
+        gradients = [g.to_dense() for g in gradients_of(self._optimizer) if g.numel()]
+        return not gradients or bool(largest_entries(gradients).isfinite().all())
+
+    def state_dict(self) -> dict[str, Any]:
+        """Gathers the carried state from all ranks, by global row, so that any number can resume."""
+        own = [tuple(tensor.cpu() for tensor in carry) for carry in self._carries]
+        in_order = [carry for carries in self._ranks.gather(own) for carry in carries]
+        return {
+            "scaler": self._module.trainer.precision_plugin.state_dict(),
+            "carry": [torch.cat(rows) for rows in zip(*in_order, strict=True)],
+            "batches": self.batches,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        self._module.trainer.precision_plugin.load_state_dict(state["scaler"])
+        self.batches = state["batches"]
+        self._carries = [
+            tuple(tensor[self.rows(part)].to(self._module.device, copy=True) for tensor in state["carry"])
+            for part in range(self._accumulate)
+        ]

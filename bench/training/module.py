@@ -1,0 +1,148 @@
+"""The training step: gradient, clip, measure, update."""
+
+import math
+from typing import Any, Self
+
+import torch
+from lightning import LightningModule
+from torch import Tensor
+from torch.optim import Optimizer
+
+from bench.measures.measurement import Step, Subject
+from bench.measures.measurements import Measurements, present_gradients, stepped_weights
+from bench.norms import clip_factor, squared_norm
+from bench.probes.draws import trainable
+from bench.probes.prober import Prober
+from bench.probes.schedule import ProbeSchedule
+from bench.schedules import Scheduled
+from bench.seeding import default_generator
+from bench.training.clock import Clock
+from bench.training.closures import closure_of
+from bench.training.fast.graphs import Graphs, RecordedUpdate
+from bench.training.gradient import Gradients
+from bench.training.optimizer_state import OptimizerState
+from bench.training.parts import RunParts
+from optimizers.modes import set_mode
+from optimizers.stepping import gradients_of, step_with_closure, steps_in_place
+from optimizers.torch_private import foreach_mul_
+
+
+class TrainingModule(LightningModule):
+    """Trains any task with any optimizer. `StepLoop` does what happens between two of its steps."""
+
+    def __init__(self, parts: RunParts, clock: Clock) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+        super().to(parts.device)
+        self.parts, self.task, self.optimizer, self.clock = parts, parts.task, parts.optimizer, clock
+        self.taken = 0  # optimizer steps
+        self.loss = torch.zeros(2)  # the latest batch's objective and training loss
+
+        shared = torch.Generator(parts.device)  # draws masks on weights, alike on all ranks
+        self.graphs = Graphs(parts.plan, [default_generator(parts.device), shared])
+        self.gradients = Gradients(self, parts, self.graphs, shared)
+        self.measurements = Measurements(parts.measurement_kinds, self._subject())
+        self._clipping = torch.zeros(
+            2, dtype=torch.float64, device=parts.device
+        )  # ‖g‖², and 1 if it was clipped
+
+        self._optimizer_state = OptimizerState(self.optimizer, self.task)
+        self._schedule = Scheduled(self.optimizer, parts.lr_factor, parts.steps)
+        self._step_with_closure = (
+            None if steps_in_place(self.optimizer) else step_with_closure(self.optimizer)
+        )
+        self._recorded_update = (
+            RecordedUpdate(self.optimizer, self.graphs) if "update" in parts.plan.graphs else None
+        )
+        set_mode(self.optimizer, training=True)
+
+    def training_step(self, _number: int) -> None:
+        """Takes step t, from x_t to x_{t+1}."""
+        t = self.taken + 1
+        self._schedule.set(self.taken)
+        if self.measurements.is_probe_due(t):
+            with self.clock.timed("diagnostics"):
+                self.measurements.probe(t)
+
+        self.loss = self.gradients.compute()
+        if self.gradients.unscale():  # a step whose gradient overflowed in fp16 is skipped
+            self.clip()
+            self.measure(t)
+            self.update()
+            self.taken = t
+        self.gradients.next_batch()
+
+    def clip(self) -> None:
+        """Scales the gradient down to the norm `clip`, if the run has one and it is longer."""
+        if self.parts.config.clip:
+            self.graphs.run("clip", self._clip, lambda: [*gradients_of(self.optimizer), self._clipping])
+
+    def measure(self, t: int) -> None:
+        """Shows the measurements the gradient that the optimizer is about to get."""
+        if self.measurements.all:
+            with self.clock.timed("diagnostics", wait=False), torch.no_grad():
+                self.graphs.run("measure", self._observe, self.measurements.tensors)
+                self.measurements.after_step(t)
+
+    def update(self) -> None:
+        """Has the optimizer step. One that takes a closure can ask for the gradient at other points."""
+        if self._step_with_closure:
+            self._step_with_closure(closure_of(self.optimizer, self.loss[0], self._evaluate_again))
+        else:
+            (self._recorded_update or self.optimizer).step()
+
+    def _clip(self) -> None:
+        if gradients := gradients_of(self.optimizer):
+            squared = squared_norm([g.to_dense() for g in gradients])
+            factor = clip_factor(squared, self.parts.config.clip or math.inf).to(gradients[0].dtype)
+            foreach_mul_(gradients, factor)
+            torch.stack([squared, (factor < 1).double()], out=self._clipping)
+        else:
+            self._clipping.zero_()
+
+    def _observe(self) -> None:
+        gradients = present_gradients(self.measurements.subject)
+        sq_norm, was_clipped = self._clipping if self.parts.config.clip else (squared_norm(gradients), None)
+        self.measurements.observe(Step(gradients, sq_norm, was_clipped))
+
+    def _evaluate_again(self) -> Tensor:
+        objective, _ = self.gradients.compute_again()
+        self.clip()
+        return objective
+
+    def _subject(self) -> Subject:
+        config, weights = self.parts.config, stepped_weights(self, self.optimizer)
+        if config.probes.strata == 0:
+            return Subject(weights, config.clip)
+        schedule = ProbeSchedule(
+            self.parts.data.seed, self.parts.steps, config.probes.strata, config.probes.draws
+        )
+        prober = Prober(self, schedule, lambda rng: self.gradients.draw(trainable(weights.values()), rng))
+        return Subject(weights, config.clip, prober=prober)
+
+    def progress_state(self) -> dict[str, Any]:
+        """Returns what a checkpoint needs of it. All ranks call this."""
+        state = {
+            "task": self.task.state_dict(),
+            "optimizer": self._optimizer_state.save(),
+            "taken": self.taken,
+        }
+        return state | self.gradients.state_dict() | {"measurements": self.measurements.state_dict()}
+
+    def load_progress_state(self, state: dict[str, Any]) -> None:
+        self.taken = state["taken"]
+        self.task.load_state_dict(state["task"])
+        self._optimizer_state.load(state["optimizer"])
+        self.gradients.load_state_dict(state)
+        self.measurements.load_state_dict(state["measurements"])
+
+    def configure_optimizers(self) -> Optimizer:
+        return self.optimizer
+
+    def train_dataloader(self) -> range:
+        """Returns endless numbers: a step makes its own batch, and the run ends by its count of steps."""
+        return range(2**62)
+
+    def to(self, *_arguments: Any, **_options: Any) -> Self:
+        """Stays where it is. Moving an LSTM to its own GPU would give the optimizer's weights new memory."""
+        return self

@@ -1,0 +1,129 @@
+"""What happens between two steps of a neural run: recording, validating, checkpointing, stopping."""
+
+import math
+from typing import Any
+
+from lightning import Callback, LightningModule, Trainer
+
+from bench.errors import InputError
+from bench.measures.measurements import as_floats
+from bench.schedules import is_spaced
+from bench.training.evaluation import at_evaluation_point, evaluate
+from bench.training.losses import LossLog
+from bench.training.module import TrainingModule
+from bench.training.scored_weights import ScoredWeights
+from bench.training.session import Outcome, Session
+from optimizers.torch_private import seconds_spent_compiling
+
+CURVE_POINTS = 200
+GPU_READ_STEPS = 64  # reading a loss makes the host wait for the GPU
+
+
+class StepLoop(Callback):
+    outcome: Outcome
+
+    def __init__(self, module: TrainingModule, session: Session) -> None:
+        self.module, self.parts, self.session, self.clock = module, module.parts, session, session.clock
+        self.objective = session.prepared.declared[session.run.configuration.objective]
+        self.scored = ScoredWeights(module, self.objective)
+        self.losses = LossLog(self.parts.steps, self.parts.data.steps_per_epoch)
+
+    def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if state := self.session.resume():
+            self.module.load_progress_state(state["module"])
+            self.losses.state, self.scored.kept = state["losses"], state["scored"]
+        self._compiling = seconds_spent_compiling()
+        self.session.advance(self.module.taken, self.parts.steps)
+        self.clock.start()
+        if self.module.taken == self.parts.steps:  # a kept checkpoint, of which only the scoring is left
+            self.outcome, trainer.should_stop = Outcome("finished"), True
+
+    def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        self._taken_before = self.module.taken
+        self.scored.before_step()
+
+    def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
+        before, self._compiling = self._compiling, seconds_spent_compiling()
+        self.clock.claim("compilation", self._compiling - before)
+        if outcome := self._record() or self._save_or_stop():
+            self.outcome, trainer.should_stop = outcome, True
+
+    def _record(self) -> Outcome | None:
+        """Adds the step to the history, validating it if that is due. Returns an outcome if it diverged."""
+        t, steps, has_stepped = self.module.taken, self.parts.steps, self.module.taken > self._taken_before
+        is_curve_point = has_stepped and is_spaced(t, steps, CURVE_POINTS)
+        validates = has_stepped and is_spaced(t, steps, self.parts.config.evaluations)
+        self.losses.unread.append((t, self.module.loss))
+        can_wait = self.parts.device.type == "cuda" and len(self.losses.unread) < GPU_READ_STEPS
+        if (is_curve_point or validates or not can_wait) and (cause := self.losses.read()):
+            return Outcome("diverged", details={"cause": cause})
+
+        row = self._curve_point() if is_curve_point else {}
+        if has_stepped:
+            row |= as_floats(self.module.measurements.history(t, is_curve_point, is_last=t == steps))
+        if validates:
+            row |= self._validate()
+        if row:
+            self.session.history.append({"step": t} | row)
+        self.session.advance(t, steps)
+        for name in ("val_loss", self.objective.name):
+            if not math.isfinite(row.get(name, 0)):
+                cause = f"the validation {name.removeprefix('val_')} was {row[name]} at step {t}"
+                return Outcome("diverged", details={"cause": cause})
+        return None
+
+    def _curve_point(self) -> dict[str, float]:
+        lr = self.parts.optimizer.param_groups[0].get("lr")
+        return {"train_loss": self.losses.next_point()} | ({} if lr is None else {"lr": float(lr)})
+
+    def _validate(self) -> dict[str, float]:
+        with self.clock.timed("evaluation"), at_evaluation_point(self.module):
+            scores = evaluate(self.parts, "val")
+            if missing := {"val_loss", self.objective.name} - scores.keys():
+                raise InputError(f"The task's scores() must return '{missing.pop().removeprefix('val_')}'.")
+            self.scored.offer(scores)
+        self.session.training_seconds_at.append((self.module.taken, self.clock.seconds["training"]))
+        return scores
+
+    def _save_or_stop(self) -> Outcome | None:
+        """Saves a checkpoint if one is due. Returns an outcome after the last step, or after a signal."""
+        if self.module.taken == self.parts.steps:
+            return Outcome("finished")
+        if not self.session.should_save():
+            return None
+        if cause := self.losses.read():
+            return Outcome("diverged", details={"cause": cause})
+        self._save()
+        return Outcome("interrupted") if self.session.signal else None
+
+    def _save(self) -> None:
+        state = {
+            "module": self.module.progress_state(),
+            "losses": self.losses.state,
+            "scored": self.scored.kept,
+        }
+        self.session.save(state)
+
+    def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        """Scores a finished run, and collects its measurements."""
+        if self.outcome.status != "finished":
+            return
+        measurements, t = self.module.measurements, self.module.taken
+        with self.clock.timed("diagnostics"):
+            measurements.finish()
+            measured, details = as_floats(measurements.results(t)), measurements.details(t)
+        if self.session.run.placement.checkpoint.keep:
+            self._save()
+        with self.clock.timed("evaluation"):
+            details["iterate_step"] = self.scored.load()
+            scores = (self.scored.kept.get("scores") or evaluate(self.parts, "val")) | evaluate(
+                self.parts, "test"
+            )
+        metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured
+        if self.parts.config.precision == "fp16":
+            metrics["skipped_steps"] = self.module.gradients.batches - t
+        layers = details.get("layers", {})
+        details["layers"] = {
+            name.removeprefix("task.").removeprefix("model."): layers[name] for name in layers
+        }
+        self.outcome = Outcome("finished", metrics, details)

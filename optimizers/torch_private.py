@@ -1,0 +1,64 @@
+"""Every private API of torch that the suite uses. On a version that lacks one, importing this fails."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import nn
+from torch.optim import Optimizer
+
+from optimizers.errors import require_private
+
+_require = functools.partial(require_private, f"torch {torch.__version__}")
+
+foreach_add_ = _require(torch, "_foreach_add_")
+foreach_addcmul_ = _require(torch, "_foreach_addcmul_")
+foreach_copy_ = _require(torch, "_foreach_copy_")
+foreach_div_ = _require(torch, "_foreach_div_")
+foreach_mul = _require(torch, "_foreach_mul")
+foreach_mul_ = _require(torch, "_foreach_mul_")
+foreach_norm = _require(torch, "_foreach_norm")
+BatchNorm = _require(nn.modules.batchnorm, "_BatchNorm")
+LAYER_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+WEIGHT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+STEP_HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
+
+
+def has_hooks(model: nn.Module) -> bool:
+    """Whether anything watches a pass through its layers, or the gradients of its weights."""
+    on_layers = any(_require(layer, name) for layer in model.modules() for name in LAYER_HOOKS)
+    return on_layers or any(_require(x, name) for x in model.parameters() for name in WEIGHT_HOOKS)
+
+
+def has_step_hooks(optimizer: Optimizer) -> bool:
+    return any(_require(optimizer, name) for name in STEP_HOOKS)
+
+
+def complete_wrapper(optimizer: Optimizer) -> None:
+    """Gives a wrapper that skipped `Optimizer.__init__` the attributes that torch's methods need."""
+    if not hasattr(optimizer, STEP_HOOKS[0]):
+        lacking: dict[str, Any] = {key: {} for key in ("defaults", "state") if not hasattr(optimizer, key)}
+        Optimizer.__setstate__(optimizer, lacking)
+
+
+def unscales_gradients_itself(optimizer: Optimizer) -> bool:
+    """Whether a loss scaler hands it the scaled gradients, as it does a fused optimizer."""
+    return bool(getattr(optimizer, "_step_supports_amp_scaling", False))
+
+
+def compile_specialized(function: Callable[..., Any], **options: Any) -> Callable[..., Any]:
+    """Returns `torch.compile(function)` with Python's floats compiled in, and room for 256 variants.
+
+    All rules share one compiled function, and torch would stop compiling at its ninth variant.
+    """
+    settings = {"recompile_limit": 256, "specialize_float": True, "specialize_int": options["dynamic"]}
+    return _require(torch, "_dynamo.config.patch")(**settings)(torch.compile(function, **options))
+
+
+def is_compiler_failure(error: Exception) -> bool:
+    return isinstance(error, _require(torch, "_dynamo.exc.BackendCompilerFailed"))
+
+
+def seconds_spent_compiling() -> float:
+    return _require(torch, "_dynamo.utils.calculate_time_spent")()["total_wall_time"]

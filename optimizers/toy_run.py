@@ -1,0 +1,81 @@
+"""The small training problem on which `checks` tries an optimizer."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from optimizers.modes import evaluating, set_mode
+from optimizers.registry import create, resolve
+from optimizers.stepping import step_with_closure
+
+
+class Model(nn.Module):
+    """One of each kind of parameter that the suite's models have, and a fixed batch to fit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.embedding = nn.Embedding(7, 4)
+        self.stem, self.convolution = nn.Conv2d(1, 3, 2), nn.Conv2d(3, 2, 2)
+        self.hidden, self.norm, self.head = nn.Linear(8, 6), nn.LayerNorm(6), nn.Linear(6, 3)
+        self.tokens = torch.randint(6, (24, 4))  # the embedding's last row never has a gradient
+
+    def forward(self) -> Tensor:
+        x = self.stem(self.embedding(self.tokens)[:, None]).tanh()
+        x = self.hidden(self.convolution(x).flatten(1))
+        return nn.functional.cross_entropy(self.head(self.norm(x)), self.tokens[:, 0] % 3)
+
+
+class ToyRun:
+    """A run from fixed weights. It has its own stream of torch's random numbers, so runs can interleave."""
+
+    def __init__(self, name: str, hyper: dict[str, Any]) -> None:
+        self.name, self.hyper = name, hyper
+        torch.default_generator.manual_seed(0)
+        self.model = Model()
+        self.random_state = torch.get_rng_state()
+        self.restart(self.model)
+
+    def restart(self, params: Any) -> None:
+        """Replaces the optimizer with a new one."""
+        torch.set_rng_state(self.random_state)
+        self.optimizer = create(self.name, params, **self.hyper)
+        self.random_state = torch.get_rng_state()
+        set_mode(self.optimizer, training=True)
+
+    def groups(self) -> list[dict[str, Any]]:
+        """The groups in which the optimizer wants the model."""
+        grouping = getattr(resolve(self.name), "parameter_groups", None)
+        return grouping(self.model) if grouping else [{"params": list(self.model.parameters())}]
+
+    def run(self, steps: int, *, scale: float = 1.0) -> Tensor:
+        """Takes steps on the loss times `scale`, and returns the weights.
+
+        As in a real run, the gradient is there before `step`, which is also given a closure if it takes one.
+        """
+
+        @torch.enable_grad()
+        def closure() -> Any:
+            self.model.zero_grad()
+            loss = self.model() * scale
+            loss.backward()
+            return loss
+
+        torch.set_rng_state(self.random_state)
+        step = step_with_closure(self.optimizer) or (lambda _: self.optimizer.step())
+        for _ in range(steps):
+            closure()
+            step(closure)
+        self.random_state = torch.get_rng_state()
+        return self.weights()
+
+    def weights(self) -> Tensor:
+        return joined(list(self.model.parameters()))
+
+    def score(self) -> float:
+        with evaluating(self.optimizer), torch.no_grad():
+            return float(self.model())
+
+
+def joined(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([x.detach().flatten() for x in tensors])

@@ -1,12 +1,14 @@
 """What a metric is called, which way is better, and how it is shown.
 
-Whoever reports a metric declares it, and the run's summary stores the declaration. Tables, quantiles, figures
+Whoever reports a metric declares it, and the run's folder stores the declaration. Tables, quantiles, figures
 and W&B follow what is stored.
 """
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 
@@ -35,12 +37,14 @@ def by_name(metrics: Iterable[Metric]) -> Metrics:
 
 
 def to_stored(metrics: Metrics) -> dict[str, list[Any]]:
-    """Returns the declarations as a summary holds them, under `declared`."""
+    """Returns the declarations as a run's metrics.json holds them."""
     return {name: [*astuple(metric)[1:]] for name, metric in metrics.items()}
 
 
-def declared_in(summary: dict[str, Any]) -> Metrics:
-    return {name: Metric(name, *fields) for name, fields in (summary.get("declared") or {}).items()}
+@lru_cache(maxsize=256)
+def from_stored(content: bytes) -> Metrics:
+    """Parses a metrics.json. Equal files share one result, which must not be changed."""
+    return {name: Metric(name, *fields) for name, fields in json.loads(content).items()}
 
 
 def on_both_splits(score: Metric) -> list[Metric]:

@@ -15,16 +15,16 @@ import tempfile
 import time
 from pathlib import Path
 
-from bench.metrics import declared_in, to_stored
+from bench.metrics import from_stored
 from bench.results.files import to_json
 from bench.results.folder import folder_of
 from bench.results.manifest import pending, write_manifest
-from bench.results.migrations import upgrade_summary
+from bench.results.migrations import FORMAT_1_METRICS
 from bench.sweeps.local import Local
 from bench.sweeps.plan import make_plan
 
 COMMAND = "import sys; from bench.cli import main; sys.exit(main(sys.argv[1:]) or 'torch' in sys.modules)"
-METRICS = declared_in(upgrade_summary({"format": 1}))  # those of a usual run, with no import of torch
+METRICS = from_stored(FORMAT_1_METRICS.read_bytes())  # those of a usual run
 GROWTH = [[step, 0.123456789] for step in range(40)]
 LAYERS = {f"layer{index}": {"s": 0.123456789, "growth": GROWTH} for index in range(4)}
 
@@ -60,7 +60,6 @@ def main(count: int, results: Path) -> None:
     write_manifest(results, plan.runs)
     measure("status, all pending", results, "status")
     ending = {"status": "finished", "metrics": dict.fromkeys(METRICS, 0.123456789), "layers": LAYERS}
-    ending["declared"] = to_stored(METRICS)
     for run in plan.runs:
         folder_of(run).path.mkdir(parents=True)
         (folder_of(run).path / "summary.json").write_text(to_json(pending(run.heading()) | ending))

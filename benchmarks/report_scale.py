@@ -21,7 +21,7 @@ from pathlib import Path
 
 import numpy as np
 
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.config.identity import Run
 from bench.results.files import to_json
 from bench.results.folder import FORMAT, folder_of

@@ -13,9 +13,9 @@ import pandas as pd
 from scipy.stats import permutation_test
 
 import bench
-from bench.metrics import declared_in
+from bench.metrics import from_stored
 from bench.reports.plot_style import COLOURS, LOOK
-from bench.results.migrations import upgrade_summary
+from bench.results.migrations import FORMAT_1_METRICS
 from bench.stats import quantile
 from benchmarks.timing import ROOT, header, row
 
@@ -36,7 +36,7 @@ KEYS = [
 ]
 GROWTH = ["s", "s_normalized", "s_slope", "s_mean"]
 NORMS = ["avg_sq_grad_norm", "avg_sq_minibatch_grad_norm"]
-METRICS = declared_in(upgrade_summary({"format": 1}))  # the study was stored in that format
+METRICS = from_stored(FORMAT_1_METRICS.read_bytes())  # the study was stored in that format
 
 
 def collect(folder: Path) -> None:

@@ -20,9 +20,10 @@ REQUIRED = Parameter.empty
 def defaults(factory: Callable[..., Any]) -> dict[str, Any]:
     """Returns each hyperparameter's default, or REQUIRED. A `**kwargs` is followed into the base classes."""
     found: dict[str, Any] = {}
-    for parameters in _signatures(factory):
+    for depth, parameters in enumerate(_signatures(factory)):
         for each in parameters:
-            if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD):
+            is_subclass_job = depth and each.default is each.empty  # such as a base's `defaults`
+            if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD) and not is_subclass_job:
                 found.setdefault(each.name, _default(each))
         if not _has_kwargs(parameters):
             break

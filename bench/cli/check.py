@@ -12,7 +12,8 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
-from bench.config.catalog import check_installed, find_optimizer, names
+from bench.config.builtin_names import names
+from bench.config.catalog import check_installed, find_optimizer
 from bench.config.overrides import parse_single
 from bench.errors import InputError, unknown
 from bench.plugins.finding import is_plugin

@@ -4,7 +4,7 @@ import importlib
 import textwrap
 
 from bench.cli import COMMANDS, Result
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.config.settings import Placement, Recipe, dotted_keys
 
 INTRODUCTION = """\

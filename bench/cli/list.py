@@ -14,7 +14,8 @@ from rich.console import Group
 from rich.table import Table
 
 from bench.cli import Result
-from bench.config.catalog import find_optimizer, find_other, find_task, names
+from bench.config.builtin_names import names
+from bench.config.catalog import find_optimizer, find_other, find_task
 from bench.config.overrides import flatten, parse_single, spell
 from bench.config.resolve import DEFAULTS
 from bench.config.settings import Settings, build

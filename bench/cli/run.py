@@ -13,7 +13,7 @@ from bench.config.process_layout import launched_layout
 from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
-from bench.metrics import Metrics, declared_in
+from bench.metrics import Metrics
 from bench.results.folder import folder_of
 
 
@@ -43,7 +43,7 @@ def _view(title: str, run: Run, summary: dict[str, Any]) -> RenderableType:
             return Group(
                 first,
                 "",
-                _table(summary["metrics"], declared_in(summary)),
+                _table(summary["metrics"], folder_of(run).read_declared()),
                 "",
                 f"Saved in {folder_of(run).path}",
             )

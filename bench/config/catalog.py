@@ -2,22 +2,14 @@
 
 import importlib.util
 from functools import cache
-from pathlib import Path
 from typing import Any
 
+from bench.config.builtin_names import CONFIGS, names
 from bench.config.identity import digest
 from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError, unknown
 from bench.plugins.finding import describe_plugin, is_plugin
 from optimizers.declarations import read_declaration
-
-CONFIGS = Path(__file__).parents[2] / "configs"
-
-
-@cache
-def names(kind: str) -> list[str]:
-    """Returns the built-in names of a kind, each of which has a YAML file."""
-    return sorted(path.stem for path in (CONFIGS / kind).glob("*.yaml"))
 
 
 def find_task(name: Any) -> TaskSpec:

@@ -92,6 +92,8 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
     if ranks.leads:
         log.append(folder.log, f"started on {socket.gethostname()} with {ranks.size} ranks")
     try:
+        if ranks.leads:
+            folder.write_declared(session.prepared.declared)
         if not folder.checkpoint.exists():
             session.publish(Outcome("running"))
         outcome = session.prepared.train(session)

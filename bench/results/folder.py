@@ -10,9 +10,10 @@ from pydantic_core import from_json
 
 from bench.config.identity import Run
 from bench.errors import InputError
+from bench.metrics import Metrics, from_stored, to_stored
 from bench.results.files import replacing, to_json, write_json
 from bench.results.lease import live_owner
-from bench.results.migrations import upgrade_summary
+from bench.results.migrations import FORMAT_1_METRICS
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -90,10 +91,21 @@ class RunFolder:
         is_whole = all(isinstance(summary.get(key), kind) for key, kind in SUMMARY_TYPES.items())
         if not is_whole or summary["status"] not in STATUSES:
             raise CorruptError(f"{path} is damaged. Delete it, and run its command again.")
-        return upgrade_summary(summary)
+        return summary
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", {"format": FORMAT} | summary)
+
+    def read_declared(self) -> Metrics:
+        """Returns the metrics that the run declared when it started."""
+        path = self.path / "metrics.json"
+        try:
+            return from_stored((path if path.exists() else FORMAT_1_METRICS).read_bytes())
+        except (ValueError, TypeError, AttributeError):
+            raise CorruptError(f"{path} is damaged. Delete its folder, and run its command again.") from None
+
+    def write_declared(self, metrics: Metrics) -> None:
+        write_json(self.path / "metrics.json", to_stored(metrics))
 
     def read_history(self) -> list[dict[str, Any]]:
         path = self.path / "history.jsonl"

@@ -1,21 +1,12 @@
 """Format 1, which 0.2.0 wrote, as format 2. Files are upgraded as they are read, and never rewritten."""
 
-import json
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 State = dict[str, Any]
 
-
-def upgrade_summary(summary: State) -> State:
-    """Adds the metrics that format 1 did not declare, since their set was fixed."""
-    return {"declared": _format_1_metrics()} | summary if summary["format"] == 1 else summary
-
-
-@cache
-def _format_1_metrics() -> State:
-    return json.loads(Path(__file__).with_name("format_1_metrics.json").read_bytes())
+# Format 1 had a fixed set of metrics, and no metrics.json. This file stands in for one.
+FORMAT_1_METRICS = Path(__file__).with_name("format_1_metrics.json")
 
 
 def upgrade_checkpoint(state: State) -> State:

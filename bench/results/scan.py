@@ -18,7 +18,6 @@ class Scan:
 def scan(results: Path, may_be_empty: bool = False) -> Scan:
     """Reads each run's summary, and makes a pending one for each planned run that has none."""
     found = Scan()
-    declarations: dict[str, Any] = {}  # each task's latest, which its runs share to save memory
     seen: set[str] = set()
     for path in sorted((results / "runs").glob("*")):
         try:
@@ -28,9 +27,6 @@ def scan(results: Path, may_be_empty: bool = False) -> Scan:
             continue
         if summary and summary["id"] == path.name:  # not a copy that someone made beside it
             summary.pop("layers", None)  # most of its size, and no reader of a whole folder needs it
-            if summary.get("declared") != declarations.get(summary["task"]):
-                declarations[summary["task"]] = summary.get("declared")
-            summary["declared"] = declarations.get(summary["task"])
             found.summaries.append(summary)
             seen.add(path.name)
     for path in sorted((results / "sweeps").glob("*.json")):

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bench.config.identity import training_hash
 from bench.config.overrides import flatten
-from bench.metrics import Metrics, declared_in
+from bench.metrics import Metrics
 from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.results.scan import Scan, scan
 
@@ -24,7 +24,7 @@ class Results:
 
     seeds: pd.DataFrame  # the columns `OF_A_SEED`, times and metrics
     groups: dict[str, dict[str, Any]]  # each configuration's settings, by their dotted names
-    declared: dict[str, Metrics]  # the metrics of each configuration that has started
+    declared: dict[str, Metrics]  # the metrics of each configuration that has a result
     corrupt: list[Path]
 
     def table(self) -> pd.DataFrame:
@@ -55,14 +55,13 @@ def collect(results: Path, scanned: Scan) -> Results:
     """Turns summaries into rows, and adds those that prove damaged to `scanned.corrupt`."""
     found = Results(pd.DataFrame(), {}, {}, scanned.corrupt)
     rows, batches = [], []
-    parsed: dict[int, Metrics] = {}  # by the `id` of a stored declaration, which many summaries share
     for summary in scanned.summaries:
         folder, group = RunFolder.of(results, summary["id"]), summary["group"]
         try:
             _check(summary)
             settings = found.groups.get(group) or _settings(summary)
-            if stored := summary.get("declared"):
-                found.declared[group] = parsed[id(stored)] = parsed.get(id(stored)) or declared_in(summary)
+            if group not in found.declared and summary["status"] in DONE:
+                found.declared[group] = folder.read_declared()
             if summary["seeds"] == 1:
                 rows.append(_row(summary) | numbers(summary["metrics"]))
             else:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.config.overrides import NAMES, Axis, dotted_items, parse_value, values
 from bench.errors import InputError
 from bench.sweeps import yamlfile

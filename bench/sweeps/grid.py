@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from bench.config.catalog import find_optimizer, find_other, find_task, names
+from bench.config.builtin_names import names
+from bench.config.catalog import find_optimizer, find_other, find_task
 from bench.config.overrides import Axis, values
 from bench.config.resolve import DEFAULTS, forget
 from bench.config.settings import Placement, Recipe, build, dotted_keys

@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.config.identity import bare_name
 from bench.config.overrides import Axis, flatten, parse, values
 from bench.config.resolve import DEFAULTS, KINDS

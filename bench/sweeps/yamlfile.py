@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-from bench.config.catalog import CONFIGS, names
+from bench.config.builtin_names import CONFIGS, names
 from bench.errors import InputError, unknown
 
 MOST_BYTES = 1_000_000

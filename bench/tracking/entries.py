@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from bench.config.identity import digest
+from bench.metrics import Metrics
 from bench.results.files import replacing
 from bench.results.folder import DONE, CorruptError, RunFolder
 from bench.results.scan import Scan
@@ -63,7 +64,7 @@ def run_entry(folder: RunFolder) -> WandbRun | None:
         group=_group(summary),
         config=_without_paths(summary["config"] | {key: summary.get(key) for key in ("id", "seeds", "data")}),
         rows=rows,
-        summary=_run_summary(summary, rows),
+        summary=_run_summary(summary, rows, folder.read_declared()),
         complete=summary["status"] in DONE,
     )
 
@@ -117,9 +118,9 @@ def _rows(folder: RunFolder) -> list[dict[str, Any]]:
     return [{key: math.nan if value is None else value for key, value in row.items()} for row in rows]
 
 
-def _run_summary(summary: dict[str, Any], rows: list[dict[str, Any]]) -> dict[str, Any]:
+def _run_summary(summary: dict[str, Any], rows: list[dict[str, Any]], declared: Metrics) -> dict[str, Any]:
     # W&B would show a curve's last point as the score of a run that diverged or was stopped.
-    unscored = dict.fromkeys(key for row in rows for key in row if key in summary.get("declared", ()))
+    unscored = dict.fromkeys(key for row in rows for key in row if key in declared)
     timing = {f"timing/{key}": seconds for key, seconds in summary["timing"].items()}
     facts = {key: summary.get(key) for key in ("status", "steps", "peak_memory")}
     return unscored | summary["metrics"] | timing | facts

@@ -13,7 +13,7 @@ import psutil
 import torch
 
 from bench.config.identity import Run
-from bench.metrics import Metrics, to_stored
+from bench.metrics import Metrics
 from bench.results.files import strict
 from bench.results.folder import DONE, FORMAT, folder_of
 from bench.results.lease import Lease
@@ -123,7 +123,6 @@ class Session:
             "planned_steps": self.planned_steps,
             "plan": asdict(self.prepared.plan),
             "metrics": outcome.metrics,
-            "declared": to_stored(self.prepared.declared),
             "timing": self.clock.seconds,
             "training_seconds_at": self.training_seconds_at,
             "peak_memory": self.peak_memory,

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from bench.cli import COMMANDS, main
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from tests.running import ROOT, merged
 
 KEYS = """s s_normalized s_slope s_mean g_inf avg_sq_grad_norm avg_sq_grad_norm_se min_sq_grad_norm

@@ -89,7 +89,7 @@ def test_a_finished_run_is_not_trained_again_and_drops_its_checkpoint(tmp_path, 
     arguments = (*tiny_text, "checkpoint.keep=false", "checkpoint.seconds=0")
     summary = run(tmp_path / "here", *arguments)
     files = {path.name: path.stat().st_mtime_ns for path in only_folder(tmp_path / "here").path.iterdir()}
-    assert set(files) == {"summary.json", "history.jsonl", "log.txt"}
+    assert set(files) == {"summary.json", "history.jsonl", "log.txt", "metrics.json"}
     shutil.copytree(tmp_path / "here", tmp_path / "copy")
     assert run(tmp_path / "copy", *arguments) == summary
     assert {

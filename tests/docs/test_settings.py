@@ -4,7 +4,8 @@ import re
 import pytest
 
 from bench.cli import COMMANDS
-from bench.config.catalog import declaration, names
+from bench.config.builtin_names import names
+from bench.config.catalog import declaration
 from bench.config.resolve import KINDS
 from bench.config.settings import Placement, Recipe, Settings, dotted_keys
 from slurm.cluster import Cluster

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import optimizers
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.errors import InputError
 from bench.lab import chunk
 from bench.lab.batch import simulate

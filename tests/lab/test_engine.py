@@ -45,6 +45,7 @@ def test_one_seed_has_its_own_metrics_and_history(plan):
         "summary.json",
         "history.jsonl",
         "log.txt",
+        "metrics.json",
     }
 
 

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 import torch
 
-from bench.config.catalog import find_task, names
+from bench.config.builtin_names import names
+from bench.config.catalog import find_task
 from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
 from bench.lab.noise import keys_of

@@ -10,7 +10,7 @@ import os
 
 import pytest
 
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.config.hardware import Hardware
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve

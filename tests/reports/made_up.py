@@ -11,11 +11,6 @@ from bench.config.identity import Run
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
 from bench.config.run_config import Choice
-from bench.measures.gradient_norm import ProbedNorm
-from bench.measures.growth import Growth
-from bench.measures.measurements import declared_metrics
-from bench.measures.minibatch_norm import MinibatchNorm
-from bench.metrics import to_stored
 from bench.results.files import write_json
 from bench.results.folder import FORMAT, folder_of
 from bench.results.manifest import write_manifest
@@ -23,7 +18,6 @@ from bench.results.manifest import write_manifest
 LAYERS = ("embedding", "lstm.0", "lstm.1", "lstm.2", "decoder")
 STEPS = 1200
 GROWTH_STEPS = np.unique(np.geomspace(1, STEPS, 38).round().astype(int)).tolist()
-DECLARED = declared_metrics([Growth, ProbedNorm, MinibatchNorm])
 EVALUATIONS = (300, 600, 900, 1200)
 
 
@@ -106,7 +100,6 @@ def summary_of(run, value, validation, curves=True):
         "steps": STEPS // 2 if math.isnan(value) else STEPS,
         "planned_steps": STEPS,
         "metrics": {},
-        "declared": to_stored(DECLARED),
         "timing": {"training": 1.0 if math.isnan(value) else 40.0, "diagnostics": 2.0, "evaluation": 9.0},
         "training_seconds_at": [[step, step / 30] for step in EVALUATIONS],
         "peak_memory": 800_000_000,

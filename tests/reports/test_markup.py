@@ -9,7 +9,7 @@ import subprocess
 import pytest
 from markdown_it import MarkdownIt
 
-from bench.config.catalog import names
+from bench.config.builtin_names import names
 from bench.reports import write_report
 from bench.reports.latex import latex_text
 from bench.reports.markdown import markdown_text

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from bench.config.catalog import find_optimizer, find_task, names
+from bench.config.builtin_names import names
+from bench.config.catalog import find_optimizer, find_task
 from bench.config.specs import OptimizerSpec
 from bench.results.folder import folder_of
 from bench.results.manifest import pending

@@ -5,7 +5,6 @@ import struct
 
 from wandb.proto.wandb_internal_pb2 import Record
 
-from bench.metrics import USUAL_SCORES, to_stored
 from bench.results.folder import RunFolder
 
 GROUP = "0123456789abcdef"
@@ -34,7 +33,6 @@ def write_run(results, seed=0, steps=(1, 2, 5), status="finished", **changes):
         "steps": max(steps, default=0),
         "config": config | {"steps": 9, "epochs": None},
         "training": GROUP,
-        "declared": to_stored(USUAL_SCORES),
         "command": [f"optimizer={OPTIMIZER}"],
         "metrics": {"val_loss": 1.5, "test_loss": seed + 1.0} if status == "finished" else {},
         "timing": {"training": 2.0},

@@ -120,6 +120,7 @@ def test_kill_9_at_random_moments(tmp_path):
         "summary.json",
         "history.jsonl",
         "log.txt",
+        "metrics.json",
         "checkpoint.pt",
     }
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import signal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,18 +15,17 @@ __all__ = ["load", "run"]
 def run(*overrides: str) -> dict[str, Any]:
     """Make one run, as in `run("optimizer=adagrad_norm", "seed=1")`, and return its summary.
 
+    It runs in a process of its own, from the code that is on disk now.
     Raises `InputError` for a wrong setting and `WorkError` if the run crashed. A signal
     takes its usual effect once the run has saved a checkpoint.
     """
+    from bench.config.hardware import this_machine
     from bench.config.overrides import parse_single
     from bench.config.resolve import resolve
     from bench.errors import WorkError
-    from bench.launch.execute import execute
+    from bench.launch.from_python import execute_apart
 
-    try:
-        summary = execute(resolve(parse_single(overrides)))
-    finally:
-        gc.unfreeze()  # importing torch froze the caller's objects too
+    summary = execute_apart(resolve(parse_single(overrides), this_machine()))
     if summary["status"] == "crashed":
         raise WorkError(summary["cause"])
     if summary["status"] == "interrupted":

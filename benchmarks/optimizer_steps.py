@@ -21,6 +21,7 @@ import optimizers
 from bench.config.catalog import find_task
 from bench.tasks.language import LanguageModel
 from bench.tasks.resnet import ResNet18
+from bench.training.clock import Clock
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.plan import StepPlan
 from benchmarks.timing import header, row, spread
@@ -100,7 +101,8 @@ def against_torch(kind: str, options: argparse.Namespace) -> None:
         for compiled in (False, True):
             model = build(kind, options)
             ours = optimizers.create(name, model, weight_decay=WEIGHT_DECAY, compiled=compiled)
-            graphs = Graphs(StepPlan(graphs=["update"] if options.device == "cuda" else []))
+            plan = StepPlan(graphs=["update"] if options.device == "cuda" else [])
+            graphs = Graphs(plan, Clock(options.device))
             stepper = RecordedUpdate(ours, graphs) if options.device == "cuda" else ours  # as in a run
             times, first = measure(model, stepper, options.rounds)
             graphs.close()

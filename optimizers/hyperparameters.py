@@ -76,8 +76,13 @@ def _default(parameter: Parameter) -> Any:
 
 
 def _checked_value(label: str, value: Any, default: Any, interval: str | None) -> Any:
+    """A caller in Python may pass what no command line can, such as a function for a word."""
+    if isinstance(default, tuple) and isinstance(value, list | tuple):
+        return tuple(value)
+    if isinstance(value, torch.Tensor) or not (interval or isinstance(default, bool | float | tuple)):
+        return value
     try:
-        return value if isinstance(value, torch.Tensor) else checked_value(value, default, interval)
+        return checked_value(value, default, interval)
     except ValueError as error:
         raise OptimizerError(f"{label} must be {error}, not {value!r}") from None
 

@@ -22,9 +22,22 @@ class _FromSource(importlib.machinery.SourceFileLoader):
         self.source = self.get_data(self.path)
         return compile(self.source, self.path, "exec", dont_inherit=True)
 
+    def exec_module(self, module: ModuleType) -> None:
+        for folder in getattr(module, "__path__", []):  # a package's modules are read in the same way
+            sys.path_importer_cache[folder] = source_finder(folder)
+        super().exec_module(module)
+
     def is_stale(self) -> bool:
         path = Path(self.path)
         return not path.is_file() or path.read_bytes() != self.source
+
+
+def source_finder(folder: str) -> importlib.machinery.FileFinder:
+    """Returns a finder of the folder's modules that reads their source anew, whatever bytecode there is."""
+    extensions = importlib.machinery.ExtensionFileLoader, importlib.machinery.EXTENSION_SUFFIXES
+    return importlib.machinery.FileFinder(
+        folder, extensions, (_FromSource, importlib.machinery.SOURCE_SUFFIXES)
+    )
 
 
 def load_object(spec: str) -> Any:
@@ -69,11 +82,17 @@ def _forget_outdated(folder: Path) -> None:
         if type(module) is ModuleType and isinstance(loader := module.__loader__, _FromSource)
     }
     edited = any(loader.is_stale() for loader in loaders.values())
+    outdated = set()
     for name, loader in loaders.items():
-        namesake = folder / f"{name}.py"
-        is_foreign = Path(loader.path) not in (namesake, folder / name / "__init__.py")
-        if edited or (is_foreign and namesake.exists()):
-            del sys.modules[name]
+        top = name.partition(".")[0]
+        namesakes = [path for path in (folder / f"{top}.py", *(folder / top).glob("*.py")) if path.is_file()]
+        is_foreign = Path(loader.path) != folder / f"{top}.py" and not Path(loader.path).is_relative_to(
+            folder / top
+        )
+        if edited or (is_foreign and namesakes):
+            outdated |= {name, top}
+    for name in outdated - {"bench", "datamodules", "optimizers", "slurm"}:
+        sys.modules.pop(name, None)
 
 
 def _execute(name: str, path: Path) -> ModuleType:
@@ -82,11 +101,7 @@ def _execute(name: str, path: Path) -> ModuleType:
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     folder = str(path.parent)
-    sys.path_importer_cache[folder] = importlib.machinery.FileFinder(
-        folder,
-        (importlib.machinery.ExtensionFileLoader, importlib.machinery.EXTENSION_SUFFIXES),
-        (_FromSource, importlib.machinery.SOURCE_SUFFIXES),
-    )
+    sys.path_importer_cache[folder] = source_finder(folder)
     sys.path.insert(0, folder)
     try:
         loader.exec_module(module)

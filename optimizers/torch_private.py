@@ -25,10 +25,12 @@ WEIGHT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
 STEP_HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
 
 
-def has_hooks(model: nn.Module) -> bool:
-    """Whether anything watches a pass through its layers, or the gradients of its weights."""
-    on_layers = any(_require(layer, name) for layer in model.modules() for name in LAYER_HOOKS)
-    return on_layers or any(_require(x, name) for x in model.parameters() for name in WEIGHT_HOOKS)
+def hook_tables(model: nn.Module) -> list[dict[int, Any]]:
+    """Returns the tables of all hooks on passes through the model, and on its weights' gradients."""
+    of_all = [_require(nn.modules.module, f"_global{name}") for name in LAYER_HOOKS]
+    of_layers = [_require(layer, name) for layer in model.modules() for name in LAYER_HOOKS]
+    of_weights = [_require(x, name) for x in model.parameters() for name in WEIGHT_HOOKS]
+    return [table for table in of_all + of_layers + of_weights if table]
 
 
 def has_step_hooks(optimizer: Optimizer) -> bool:

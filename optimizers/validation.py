@@ -2,10 +2,18 @@
 
 import math
 import numbers
-from functools import cache
+from functools import cache, partial
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, StrictBool, StrictFloat, StrictInt, StrictStr, TypeAdapter, ValidationError
+from pydantic import (
+    AfterValidator,
+    StrictBool,
+    StrictFloat,
+    StrictInt,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 FLOAT32_MAX = 3.4028234663852886e38
 
@@ -44,15 +52,10 @@ def _validator(kind: type, limit: str | tuple[Any, ...] | None) -> tuple[TypeAda
         choices: Any = Literal[limit]
         return TypeAdapter(choices), f"one of {', '.join(map(str, limit))}"
     if limit:
-        low, high = map(float, limit[1:-1].split(","))
-        ends: dict[str, Any] = {
-            "gt" if limit[0] == "(" else "ge": low,
-            "lt" if limit[-1] == ")" else "le": high,
-        }
-        if kind is int:
-            finite = {name: int(end) for name, end in ends.items() if math.isfinite(end)}
-            return TypeAdapter(Annotated[StrictInt, Field(**finite)]), f"a whole number in {limit}"
-        return TypeAdapter(Annotated[StrictFloat, Field(**ends)]), f"a number in {limit}"
+        # Without a default to go by, 4 stays a whole number.
+        number: Any = {int: StrictInt, float: StrictFloat}.get(kind, StrictInt | StrictFloat)
+        bounded: Any = Annotated[number, AfterValidator(partial(_within, limit))]
+        return TypeAdapter(bounded), f"a {'whole ' if kind is int else ''}number in {limit}"
     unlimited: dict[type, tuple[Any, str]] = {
         bool: (StrictBool, "true or false"),
         str: (StrictStr, "a word"),
@@ -61,3 +64,12 @@ def _validator(kind: type, limit: str | tuple[Any, ...] | None) -> tuple[TypeAda
     }
     annotation, expected = unlimited.get(kind, (Any, "anything"))
     return TypeAdapter(annotation), expected
+
+
+def _within(interval: str, value: float) -> float:
+    low, high = map(float, interval[1:-1].split(","))
+    is_above = value > low if interval[0] == "(" else value >= low
+    is_below = value < high if interval[-1] == ")" else value <= high
+    if not (is_above and is_below):
+        raise ValueError(interval)
+    return value

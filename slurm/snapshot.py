@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.config.identity import Configuration
-from bench.plugins.sources import check_unchanged
+from bench.plugins.sources import check_unchanged, is_installed
 from bench.results.files import writing
 from bench.revision import NOTE, ROOT, commit
 
@@ -17,7 +17,6 @@ START = """\
 import sys
 
 sys.path[1:1] = {copies!a}
-sys.path += {originals!a}  # for what a plug-in imports only when it is called
 
 from slurm.job import main
 
@@ -37,7 +36,7 @@ class Snapshot:
         for configuration in configurations:
             for file in self._own_files(configuration).keys() - files.keys():
                 files[file] = configuration.files[file]
-                roots |= dict.fromkeys(_import_roots(Path(file)))
+                roots |= dict.fromkeys(_import_roots(Path(file), configuration))
         with writing(self.path):
             for package in PACKAGES:
                 skipped = shutil.ignore_patterns("__pycache__", ".*")
@@ -48,7 +47,7 @@ class Snapshot:
                 shutil.copyfile(file, self._copy_of(file))
             check_unchanged(files)
             copies = [str(self._copy_of(root)) for root in roots]
-            start = START.format(copies=copies, originals=list(map(str, roots)))
+            start = START.format(copies=copies)
             (self.path / "__main__.py").write_text(start)
 
     def pointed(self, configuration: Configuration) -> Configuration:
@@ -67,16 +66,22 @@ class Snapshot:
         return {
             file: digest
             for file, digest in configuration.files.items()
-            if not {"site-packages", "dist-packages"} & set(Path(file).parts)
-            and not Path(file).is_relative_to(self.path)
+            if not is_installed(Path(file)) and not Path(file).is_relative_to(self.path)
         }
 
     def _copy_of(self, original: Path | str) -> Path:
         return self.path / "plugins" / Path(original).relative_to("/")
 
 
-def _import_roots(file: Path) -> list[Path]:
-    """The folders from which `file` can be imported, as a script's neighbour or as part of a package."""
+def _import_roots(file: Path, configuration: Configuration) -> list[Path]:
+    """Returns the folders from which `file` can be imported, as a script's neighbour or as part of a package.
+
+    The folder of a `file.py:Name` is left out: loading it adds that, and other runs must not see it.
+    """
     outside = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
     searched = {Path(folder).resolve() for folder in sys.path}
-    return [outside, *(folder for folder in file.parents if folder in searched)]
+    places = [source.rpartition(":")[0] for source in configuration.sources.values()]
+    is_beside = any(
+        place.endswith(".py") and outside.is_relative_to(Path(place).resolve().parent) for place in places
+    )
+    return [*[outside] * (not is_beside), *(folder for folder in file.parents if folder in searched)]

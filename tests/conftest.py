@@ -68,6 +68,6 @@ def tiny_images(tmp_path_factory):
 @pytest.fixture
 def quick_plugins(monkeypatch):
     """Asks plug-ins about themselves in this process, which spares each test an import of torch."""
-    from tests.running import ask_here
+    from bench.plugins.inspect_plugin import inspect_plugin
 
-    monkeypatch.setattr("bench.plugins.finding._ask", ask_here)
+    monkeypatch.setattr("bench.plugins.finding._ask", inspect_plugin)

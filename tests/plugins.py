@@ -361,3 +361,46 @@ class TraceableSign(optimizers.Rule):
 
 class InheritsSign(TraceableSign):
     pass
+
+
+class Keeps(Measurement):
+    """Keeps each step's ‖g‖² as it gets it, and only adds them up in `finish`."""
+
+    metrics = (Metric("kept", "sum of the kept norms"),)
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.norms, self.total = [], None
+
+    def observe(self, step):
+        assert step.was_clipped.dtype == torch.bool
+        self.norms.append(step.sq_norm)
+
+    def history(self, t, is_curve_point, is_last):
+        return {"seen": len(self.norms)}
+
+    def finish(self):
+        self.total = sum(self.norms)
+
+    def results(self, t):
+        return {} if self.total is None else {"kept": self.total}
+
+
+class CountsInADict(Measurement):
+    metrics = (Metric("count", "steps seen"),)
+    traceable = True
+
+    def __init__(self, subject):
+        super().__init__(subject)
+        self.counts = {"steps": (subject.zeros(),)}
+
+    def observe(self, step):
+        self.counts["steps"][0].add_(1)
+
+    def results(self, t):
+        return {"count": self.counts["steps"][0]}
+
+
+class NeedsProbes(Measurement):
+    def on_probe(self, t, probes):
+        pass

@@ -1,6 +1,5 @@
 """Runs for tests: in this process, or as real processes forked from one that has already imported torch."""
 
-import inspect
 import json
 import multiprocessing
 import os
@@ -10,24 +9,19 @@ from pathlib import Path
 
 import torch
 
-import bench
-import bench.launch.rank_process
-import bench.training.engine
 from bench.cli import main
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
+from bench.errors import WorkError
+from bench.launch.execute import execute
 from bench.plugins import finding
 from bench.plugins.inspect_plugin import inspect_plugin
 from bench.results.folder import RunFolder
-from optimizers.loading import load_object
 
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "tests" / "plugins.py"
 FORKS = multiprocessing.get_context("forkserver")
 FORKS.set_forkserver_preload([__name__])
-
-
-def ask_here(kind, source):
-    facts = inspect_plugin(kind, source)
-    return facts if "error" in facts else facts | {"files": [inspect.getfile(load_object(source))]}
 
 
 def merged(*arguments):
@@ -42,7 +36,11 @@ def custom(task, *arguments):
 
 
 def run(results, *arguments):
-    return bench.run(*merged(f"results={results}", "checkpoint.keep=true", *arguments))
+    """As `bench.run`, but in this process, where a test can patch it and no worker has to start."""
+    summary = execute(resolve(parse_single(merged(f"results={results}", "checkpoint.keep=true", *arguments))))
+    if summary["status"] == "crashed":
+        raise WorkError(summary["cause"])
+    return summary
 
 
 def only_folder(results):
@@ -78,7 +76,7 @@ def _child(arguments, variables, scratch, before):
     os.environ.update(variables)
     for number, name in enumerate(["stdout", "stderr"], start=1):
         os.dup2(os.open(Path(scratch) / name, os.O_WRONLY | os.O_CREAT), number)
-    finding._ask = ask_here
+    finding._ask = inspect_plugin
     if before:
         before()
     raise SystemExit(main(arguments))

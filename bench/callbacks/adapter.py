@@ -63,7 +63,15 @@ class MeasurementCallback(Callback):
 
     @property
     def metrics(self) -> dict[str, float]:
+        if self._restored:
+            return self._restored.get("metrics", {})
         return as_floats(self.measurements.results(self.steps)) if self.measurements and self.steps else {}
+
+    @property
+    def details(self) -> dict[str, Any]:
+        if self._restored:
+            return self._restored.get("details", {})
+        return self.measurements.details(self.steps) if self.measurements and self.steps else {}
 
     @property
     def state_key(self) -> str:
@@ -75,7 +83,8 @@ class MeasurementCallback(Callback):
             return self._restored or {}
         prober = self.measurements.subject.prober
         schedule = prober and asdict(prober.schedule)
-        return {"steps": self.steps, "schedule": schedule, "measurements": self.measurements.state_dict()}
+        state = {"steps": self.steps, "schedule": schedule, "measurements": self.measurements.state_dict()}
+        return state | {"metrics": self.metrics, "details": self.details}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if self._is_fitting:  # `test(ckpt_path="best")` must not take the measurements back to that epoch

@@ -24,7 +24,7 @@ class GrowthRate(MeasurementCallback):
 
     @property
     def layers(self) -> dict[str, dict[str, Any]]:
-        return self.measurements.details(self.steps)["layers"] if self.measurements and self.steps else {}
+        return self.details.get("layers", {})
 
 
 class GradientNorm(MeasurementCallback):

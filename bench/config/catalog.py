@@ -1,7 +1,8 @@
 """From a name to the spec of a task, optimizer, schedule or measurement."""
 
-import importlib.util
+import itertools
 from functools import cache
+from importlib import metadata
 from typing import Any
 
 from bench.config.builtin_names import CONFIGS, names
@@ -27,11 +28,18 @@ def find_other(kind: str, name: Any) -> Spec:
 def declaration(kind: str, name: str) -> dict[str, Any]:
     """Returns the fields of a spec."""
     if name in names(kind):
-        return _read_builtin(kind, name)
+        fields = _read_builtin(kind, name)
+        packages = installed_version(fields["requires"]) if "requires" in fields else {}
+        return (
+            fields | {"packages": packages, "version": digest([fields["version"], packages])}
+            if packages
+            else fields
+        )
     if kind == "schedule" or not is_plugin(kind, name):
         raise unknown(kind, name, names(kind) or ["file.py:Name"])
-    fields = describe_plugin(kind, name)
-    return fields | {"version": digest(sorted(fields["files"].values()))}
+    fields = dict(describe_plugin(kind, name))
+    version = digest([fields.pop("code"), fields["packages"]])
+    return fields | {"version": version}
 
 
 @cache
@@ -44,7 +52,25 @@ def _read_builtin(kind: str, name: str) -> dict[str, Any]:
 
 
 def check_installed(optimizer: OptimizerSpec) -> None:
-    if (package := optimizer.requires) and not importlib.util.find_spec(package):
+    if (package := optimizer.requires) and not optimizer.packages:
         raise InputError(
             f"{optimizer.name} needs a package that is not installed. Run `pip install {package}`."
         )
+
+
+@cache
+def installed_version(package: str) -> dict[str, str]:
+    """Returns the package with its version, or nothing if it is not installed."""
+    found = next(iter(metadata.distributions(name=package)), None)
+    return {package: found.version} if found else {}
+
+
+def check_no_namesakes(specs: list[Spec]) -> None:
+    """Refuses two plug-ins of one run with modules of one name, if one of them imports its own too late."""
+    for spec, other in itertools.permutations(specs, 2):
+        for name in spec.late_modules:
+            if other.modules.get(name, spec.modules[name]) != spec.modules[name]:
+                raise InputError(
+                    f"{spec.name} and {other.name} each have a module '{name}', and {spec.name} imports "
+                    "its own inside a function, where it could get the other's. Import it at the top."
+                )

@@ -55,6 +55,7 @@ class Configuration:
     command: list[str]  # the overrides that make it
     sources: dict[str, str]  # what to load for "task", "optimizer" and each of `config.measure`
     files: dict[str, str]  # the plug-ins' source files, with their hashes
+    pickled: str | None = None  # an optimizer that the caller registered, for other processes
 
     @cached_property
     def group(self) -> str:
@@ -74,6 +75,11 @@ class Configuration:
             "command": self.command,
             "config": config,
         }
+
+    @property
+    def engine(self) -> str:
+        """The module that trains its runs."""
+        return "bench.lab.engine" if self.has_known_answers else "bench.training.engine"
 
     def placed(self, **changes: Any) -> "Configuration":
         return replace(self, placement=self.placement.model_copy(update=changes))

@@ -5,7 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from bench.config.catalog import check_installed, find_optimizer, find_other, find_task
+from bench.config.catalog import (
+    check_installed,
+    check_no_namesakes,
+    find_optimizer,
+    find_other,
+    find_task,
+    installed_version,
+)
 from bench.config.hardware import Hardware, this_machine
 from bench.config.identity import Configuration, Run, bare_name
 from bench.config.overrides import flatten, spell
@@ -52,6 +59,9 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     data = _data_source(task, placement.data)
     measures = [find_other("measure", name) for name in recipe.measure]
     own_measures = {f"{bare_name(spec.name)}@{spec.version}": spec for spec in measures}
+    specs: dict[str, Spec] = {"task": task, "optimizer": optimizer, **own_measures}
+    check_no_namesakes(list(specs.values()))
+    packages = {package: version for spec in specs.values() for package, version in spec.packages.items()}
     gains_from_bf16 = accelerator in task.bf16_is_faster_on and hardware.has_bf16(accelerator)
     parts = placement.devices * placement.nodes * recipe.accumulate
     derived = {
@@ -64,10 +74,9 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         "measure": sorted(own_measures),
         "device_batch": recipe.batch_size // parts if task.batch_norm else None,
         "fingerprint": data.fingerprint if data else None,
-        "versions": Versions(task.version, optimizer.version),
+        "versions": Versions(task.version, optimizer.version, packages=packages),
     }
     config = RunConfig.model_validate({key: value for key, value in recipe if key != "seed"} | derived)
-    specs: dict[str, Spec] = {"task": task, "optimizer": optimizer, **own_measures}
     configuration = Configuration(
         config=config,
         placement=placement.model_copy(update={"accelerator": accelerator}),
@@ -77,6 +86,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         command=_command(overrides, config),
         sources={role: spec.source for role, spec in specs.items()},
         files={path: content for spec in specs.values() for path, content in spec.files.items()},
+        pickled=optimizer.pickled,
     )
     return Run(configuration, recipe.seed)
 
@@ -85,6 +95,7 @@ def forget() -> None:
     """Drops what was read of the user's data and plug-ins, which may have been edited since."""
     _identify.cache_clear()
     describe_plugin.cache_clear()
+    installed_version.cache_clear()
 
 
 def _task_defaults(task: TaskSpec, overrides: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """`RunConfig`: all that can change a run's result, but for its seed. The summary stores it as `config`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from bench.config.settings import Measuring, Training
@@ -31,11 +31,12 @@ class Choice:
 
 @dataclass(frozen=True, slots=True)
 class Versions:
-    """A plug-in's version is the hash of its source."""
+    """A plug-in's version is the hash of its code, and of its packages' versions."""
 
     task: int | str
     optimizer: int | str
     measures: int = 1  # goes up when a built-in measurement's estimator changes
+    packages: dict[str, str] = field(default_factory=dict)  # of the task and optimizer; stored if any
 
 
 class RunConfig(Measuring, Training):
@@ -50,6 +51,8 @@ class RunConfig(Measuring, Training):
         """Returns the form that is hashed, and written to the run's summary."""
         choices = {"task": self.task, "optimizer": self.optimizer, "schedule": self.schedule}
         always = self.model_dump(include=ALWAYS_STORED)
+        if not self.versions.packages:
+            del always["versions"]["packages"]
         changed = self.model_dump(mode="json", exclude_defaults=True, exclude={*choices, "versions"})
         probes = always["probes"] | changed.pop("probes", {})
         return (

@@ -23,6 +23,11 @@ class Spec:
     optional: list[str] = field(default_factory=list)  # those that enter the id only when they are changed
     limits: dict[str, Limit] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # a plug-in's source files, with their hashes
+    packages: dict[str, str] = field(
+        default_factory=dict
+    )  # the installed ones of its own, with their versions
+    modules: dict[str, str] = field(default_factory=dict)  # the user's top-level modules that it imports
+    late_modules: list[str] = field(default_factory=list)  # those of them that it imports as it runs
 
     def choose(self, given: dict[str, Any], defaults: dict[str, Any] | None = None) -> Choice:
         """Returns it with the settings `given`, each checked, on top of `defaults` or else its own."""
@@ -74,6 +79,7 @@ class OptimizerSpec(Spec):
     tasks: dict[str, dict[str, Any]] = field(
         default_factory=dict
     )  # `settings` and `search` by family or task
+    pickled: str | None = None  # if the caller registered it
     takes_task_decay: bool = True  # whether its weight decay defaults to the task's
 
     def settings_on(self, task: TaskSpec) -> dict[str, Any]:

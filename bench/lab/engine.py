@@ -8,6 +8,7 @@ from bench.config.identity import Run
 from bench.lab import problem
 from bench.lab.batch import Batch
 from bench.lab.experiment import Experiment
+from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
 from bench.stats import quantile
@@ -65,6 +66,12 @@ def _train(batch: Batch, session: Session) -> Outcome:
     session.training_seconds_at = times.seconds_at()
     with session.clock.timed("diagnostics"):
         session.history = _history(batch)
+        counts = (
+            (step, values[values == values]) for key, step, values in batch.curves() if key == EVALUATIONS
+        )
+        session.gradient_evaluations_at = [
+            (step, float(alive.mean())) for step, alive in counts if len(alive)
+        ]
         columns = batch.columns()
         return _of_one_seed(columns, session) if len(batch.seeds) == 1 else _of_a_batch(columns, session)
 
@@ -87,7 +94,7 @@ class _EvaluationTimes:
 def _history(batch: Batch) -> list[dict[str, Any]]:
     band = BAND if len(batch.seeds) > 1 else {"": BAND[""]}
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
-    for key, step, values in batch.curves():
+    for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
     return [{"step": step} | rows[step] for step in sorted(rows)]

@@ -11,6 +11,7 @@ from bench.measures.growth import is_recorded
 from bench.schedules import is_spaced
 
 CURVE_POINTS = 25  # evenly spaced, besides the log-spaced ones
+EVALUATIONS = "gradient_evaluations"  # a curve for the summary, and not for the history
 
 Curves = dict[str, dict[int, Tensor]]  # for each key of the history and each step, a value a seed
 
@@ -37,6 +38,7 @@ class Recording:
             value = self.chunk.value(point)
             self.chunk.iterate.offer(self.chunk.taken, point, value)
             self._note("val_loss", value)
+            self._note(EVALUATIONS, (self.chunk.taken + self.chunk.stepper.repeats).double())
         return evaluates
 
     def _record(self) -> None:
@@ -49,8 +51,10 @@ class Recording:
             self.lrs[chunk.t] = chunk.stepper.lr
         self._has_survivors = bool(chunk.alive.any())
 
-    def _note(self, key: str, values: Tensor) -> None:
-        self.curves.setdefault(key, {})[self.chunk.t] = values.where(self.chunk.alive, math.nan).cpu()
+    def _note(self, key: str, values: Tensor | float) -> None:
+        alive = self.chunk.alive
+        tensor = values if isinstance(values, Tensor) else alive.new_tensor(values, dtype=torch.float64)
+        self.curves.setdefault(key, {})[self.chunk.t] = tensor.where(alive, math.nan).cpu()
 
     def columns(self) -> dict[str, Tensor]:
         """Returns for each seed whether it `finished`, its `steps`, and its metrics or else NaN."""
@@ -58,6 +62,7 @@ class Recording:
         point = chunk.iterate.point(steps)
         metrics = dict.fromkeys(("train_loss", "val_loss", "test_loss"), chunk.value(point))
         metrics["output_sq_grad_norm"] = squared_norms(chunk.problem.gradient(point))
+        chunk.measurements.finish()
         for name, values in chunk.measurements.results(steps).items():
             metrics[name] = torch.as_tensor(values, dtype=torch.float64)
         alive = chunk.alive.cpu()

@@ -23,6 +23,8 @@ from optimizers.stepping import step_with_closure
 class BatchedStepper:
     """Steps all seeds at once, by a rule's functional form."""
 
+    repeats = 0  # a rule asks for no further gradient
+
     def __init__(self, rule: BatchedRule, x: Tensor) -> None:
         self._rule, self._x, self._state = rule, x, rule.init(x)
         self.lr: float | None = rule.rule.lr
@@ -55,6 +57,7 @@ class SeedBySeedStepper:
     def __init__(self, experiment: Experiment, seeds: range, x: Tensor) -> None:
         self._experiment, self._seeds, self._x = experiment, seeds, x
         self._points: list[Tensor] = [nn.Parameter(row.clone()) for row in x]
+        self.repeats = x.new_zeros(len(x), dtype=torch.int64)  # gradients that each seed's closures took
         self._optimizers: list[Optimizer] = []
         self._states: list[OptimizerState] = []
         for seed, point in zip(seeds, self._points, strict=True):
@@ -100,6 +103,7 @@ class SeedBySeedStepper:
             if torch.equal(point, self._x[row]):
                 point.grad = g.clone()
                 return loss.clone()
+            self.repeats[row] += 1
             x, own = point.detach()[None], sample[row : row + 1]
             there = problem.sampled_gradient(x, own, problem.gradient(x))[0]
             point.grad = there * clip_factor(there.square().sum(), clip) if clip else there
@@ -119,9 +123,10 @@ class SeedBySeedStepper:
         return points
 
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizers": [state.save() for state in self._states]}
+        return {"optimizers": [state.save() for state in self._states], "repeats": self.repeats}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
+        self.repeats.copy_(state["repeats"])
         for row, saved in enumerate(state["optimizers"]):
             self._points[row].detach().copy_(self._x[row])
             self._states[row].load(saved)

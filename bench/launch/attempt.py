@@ -14,13 +14,19 @@ from bench.results import log
 from bench.results.folder import DONE, folder_of
 from bench.results.lease import Lease
 from bench.results.manifest import pending
+from bench.tracking.logs import Follow
 
 if TYPE_CHECKING:
     from bench.training.session import OnProgress
 
 
 def as_rank(
-    run: Run, layout: ProcessLayout, meeting: str | None, stop: Stop, on_progress: OnProgress | None
+    run: Run,
+    layout: ProcessLayout,
+    meeting: str | None,
+    stop: Stop,
+    on_progress: OnProgress | None,
+    follow: Follow,
 ) -> dict[str, Any]:
     """Imports torch, and takes this process's part in the run."""
     with log.capturing_warnings(folder_of(run).log):
@@ -28,7 +34,7 @@ def as_rank(
         from bench.launch.rank_process import run_rank
 
         try:
-            return run_rank(run, layout, meeting, stop, on_progress if layout.leads else None)
+            return run_rank(run, layout, meeting, stop, on_progress if layout.leads else None, follow)
         except Stopped:
             return not_started(run, stop)
 

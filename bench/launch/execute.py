@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Any
 
+from bench import tracking
 from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout, launched_layout, meeting_point
 from bench.launch.attempt import as_rank
@@ -12,30 +13,37 @@ from bench.launch.signals import Stop
 from bench.launch.spawn import supervise
 from bench.results.folder import DONE, folder_of
 from bench.results.lease import refuse_if_busy
+from bench.tracking.logs import Follow
 
 if TYPE_CHECKING:
     from bench.training.session import OnProgress
 
 
-def execute(run: Run, stop: Stop | None = None, on_progress: OnProgress | None = None) -> dict[str, Any]:
+def execute(
+    run: Run,
+    stop: Stop | None = None,
+    on_progress: OnProgress | None = None,
+    follow: Follow = tracking.follow,
+) -> dict[str, Any]:
     """Makes the run, and returns its summary, whose status is finished, diverged, interrupted or crashed.
 
     It goes on from a checkpoint if there is one. Raises `InputError` for what is wrong with the settings or
     the data, and `WorkError` if another process has the run or its folder cannot be made. Given a `stop`,
-    the caller listens for signals; otherwise this does, while it runs.
+    the caller listens for signals; otherwise this does, while it runs. The run is made in this very process,
+    which must not have run a plug-in before.
     """
     if stop is None:
         with Stop().listening() as own:
-            return execute(run, own, on_progress)
+            return execute(run, own, on_progress, follow)
     layout = launched_layout(run.placement)
     if layout and layout.size > 1:  # ranks must decide together whether there is work to do
         address, port = meeting_point()
         os.environ.update(MASTER_ADDR=address, MASTER_PORT=str(port))
-        return as_rank(run, layout, "env://", stop, on_progress)
+        return as_rank(run, layout, "env://", stop, on_progress, follow)
     stored = folder_of(run).read_summary()
     if stored and stored["status"] in DONE:
         return stored
     refuse_if_busy(folder_of(run).path)
     if run.placement.devices * run.placement.nodes > 1:
         return supervise(run, stop, on_progress)
-    return as_rank(run, ProcessLayout(), None, stop, on_progress)
+    return as_rank(run, ProcessLayout(), None, stop, on_progress, follow)

@@ -19,7 +19,7 @@ from bench.config.settings import to_plain
 from bench.errors import InputError, WorkError
 from bench.launch.attempt import record_crash
 from bench.launch.signals import Stop
-from bench.launch.worker import MARK
+from bench.launch.worker import MARK, UNDER_SRUN
 from bench.processes import describe_exit, python_command
 from bench.results.folder import DONE
 
@@ -39,27 +39,29 @@ class Slot:
     is_reused: bool = True
 
 
-class _Worker:
-    def __init__(self, slot: Slot, inbox: "queue.Queue[tuple[_Worker, Message]]") -> None:
-        self.slot, self.share = slot, 0.0
+class Worker:
+    """A `bench.launch.worker` process, seen from its parent. Its messages arrive in `inbox`."""
+
+    def __init__(self, slot: Slot, inbox: "queue.Queue[tuple[Worker, Message]]") -> None:
+        self.slot, self.inbox, self.share = slot, inbox, 0.0
         self.run: Run | None = None
         self.is_ready = self.is_dismissed = False
         self.process = subprocess.Popen(
-            [*slot.prefix, *python_command("bench.launch.worker")],
+            [*slot.prefix, *python_command("bench.launch.worker", *[UNDER_SRUN] * bool(slot.prefix))],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | slot.variables,
             start_new_session=True,  # Ctrl-C must not reach a worker before it listens
         )
-        threading.Thread(target=self._listen, args=(inbox,), daemon=True).start()
+        threading.Thread(target=self._listen, daemon=True).start()
 
-    def _listen(self, inbox: "queue.Queue[tuple[_Worker, Message]]") -> None:
+    def _listen(self) -> None:
         assert self.process.stdout
         with self.process.stdout as lines:
             for line in lines:
                 if message := line.partition(MARK.encode())[2]:
-                    inbox.put((self, json.loads(message)))
-        inbox.put((self, {"kind": "exit", "status": self.process.wait()}))
+                    self.inbox.put((self, json.loads(message)))
+        self.inbox.put((self, {"kind": "exit", "status": self.process.wait()}))
 
     def give(self, run: Run) -> None:
         assert self.process.stdin
@@ -83,8 +85,8 @@ class Pool:
     def __init__(self, runs: Sequence[Run], slots: Sequence[Slot], stop: Stop) -> None:
         self._waiting, self._free, self._stop = deque(runs), list(slots), stop
         self._later: deque[tuple[float, Run]] = deque()
-        self._workers: list[_Worker] = []
-        self._inbox: queue.Queue[tuple[_Worker, Message]] = queue.Queue()
+        self._workers: list[Worker] = []
+        self._inbox: queue.Queue[tuple[Worker, Message]] = queue.Queue()
         self._has_waited = self._has_result = False
         self.ended = 0
         self.crashes: dict[str, str] = {}  # causes by run id; a full disk keeps them out of the folder
@@ -130,9 +132,9 @@ class Pool:
                     worker.dismiss()
         starting = sum(not worker.is_ready for worker in self._workers)
         for _ in range(min(len(self._free), len(self._waiting) - starting)):
-            self._workers.append(_Worker(self._free.pop(0), self._inbox))
+            self._workers.append(Worker(self._free.pop(0), self._inbox))
 
-    def _receive(self, worker: _Worker, message: Message, is_strict: bool) -> None:
+    def _receive(self, worker: Worker, message: Message, is_strict: bool) -> None:
         match message["kind"]:
             case "ready":
                 worker.is_ready = True
@@ -145,7 +147,7 @@ class Pool:
             case _:
                 self._on_run_end(worker, message)
 
-    def _on_run_end(self, worker: _Worker, message: Message) -> None:
+    def _on_run_end(self, worker: Worker, message: Message) -> None:
         run, worker.run, kind = worker.run, None, message["kind"]
         assert run
         if message["signal"]:
@@ -159,8 +161,7 @@ class Pool:
             record_crash(run, message["cause"])
         if kind in ("refused", "failed", "crashed"):
             self.crashes[run.id] = message["cause"]
-        is_spoiled = kind == "crashed" and run.placement.accelerator == "cuda"  # CUDA's errors are sticky
-        if is_spoiled or not worker.slot.is_reused:
+        if not worker.slot.is_reused:
             worker.dismiss()
 
     def _wait_for(self, run: Run) -> None:
@@ -169,7 +170,7 @@ class Pool:
         self._has_waited = True
         self._later.append((time.monotonic() + RETRY_SECONDS, run))
 
-    def _on_worker_exit(self, worker: _Worker, status: int) -> None:
+    def _on_worker_exit(self, worker: Worker, status: int) -> None:
         worker.dismiss()
         self._workers.remove(worker)
         self._free.append(worker.slot)

@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import gc
 import os
 import platform
 from collections.abc import Iterator
@@ -31,9 +30,6 @@ def tuned_process(placement: Placement, layout: ProcessLayout, earlier: dict[str
         and earlier["threads"] * layout.local_size <= hardware.cores()
     )
     torch.set_num_threads(placement.threads or (earlier["threads"] if fits else share))
-    if placement.accelerator == "cuda":
-        gc.collect()  # an earlier run's tensors, which Lightning's reference cycles hold
-        torch.cuda.reset_peak_memory_stats()
     try:
         with keeping_freed_memory() if placement.fast else contextlib.nullcontext():
             yield

@@ -7,21 +7,20 @@ import traceback
 from collections.abc import Callable
 from typing import Any
 
-import torch
-
-from bench import tracking
 from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout
 from bench.errors import InputError, WorkError
 from bench.launch.process_setup import connected, tuned_process
 from bench.launch.signals import Stop
-from bench.plugins.sources import check_unchanged
+from bench.plugins.executed import running_only
+from bench.plugins.registered import register_pickled
+from bench.plugins.sources import check_packages, check_unchanged
 from bench.plugins.tracebacks import explain
 from bench.processes import import_without_gc
 from bench.results import log
 from bench.results.folder import DONE, folder_of
 from bench.results.lease import BusyError, Lease
-from bench.seeding import forked_globals
+from bench.tracking.logs import Follow
 from bench.training.collectives import Ranks
 from bench.training.session import OnProgress, Outcome, PreparedRun, Session
 from datamodules.errors import DataError
@@ -31,7 +30,12 @@ FAILURE_NOTE = "failure.txt"  # the one file that other ranks write: why the fir
 
 
 def run_rank(
-    run: Run, layout: ProcessLayout, meeting: str | None, stop: Stop, on_progress: OnProgress | None
+    run: Run,
+    layout: ProcessLayout,
+    meeting: str | None,
+    stop: Stop,
+    on_progress: OnProgress | None,
+    follow: Follow,
 ) -> dict[str, Any]:
     """Returns the run's summary. Wrong input is raised, on every rank, before the folder is touched."""
     folder = folder_of(run)
@@ -41,7 +45,7 @@ def run_rank(
                 "The launcher's processes are the ranks of one run, but their settings or data differ. "
                 "Give them one command, or use `sweep` for independent runs."
             )
-        stack.enter_context(forked_globals(torch.device("cpu")))  # those of a script that calls bench.run
+        stack.enter_context(running_only(run.configuration.files))
         earlier = (folder.read_summary() or {}) if folder.checkpoint.exists() else {}
         stack.enter_context(tuned_process(run.placement, layout, earlier.get("environment", {})))
         with stop.at_once() if ranks.size == 1 else contextlib.nullcontext():
@@ -54,16 +58,18 @@ def run_rank(
             return stored
         if lease:
             (folder.path / FAILURE_NOTE).unlink(missing_ok=True)
-            stack.enter_context(tracking.follow(folder, run.placement.wandb))
+            stack.enter_context(follow(folder, run.placement.wandb))
         return _train_and_publish(Session(run, prepared, ranks, lease, lambda: stop.signal, on_progress))
 
 
 def _prepare(run: Run, ranks: Ranks) -> PreparedRun:
-    check_unchanged(run.configuration.files)
-    engine = import_without_gc(
-        "bench.lab.engine" if run.configuration.has_known_answers else "bench.training.engine"
-    )
+    configuration = run.configuration
+    check_unchanged(configuration.files)
+    check_packages(configuration.config.versions.packages)
+    engine = import_without_gc(run.configuration.engine)
     try:
+        if configuration.pickled:
+            register_pickled(configuration.sources["optimizer"], configuration.pickled)
         return engine.prepare(run, ranks)
     except (DataError, OptimizerError) as error:
         raise InputError(str(error)) from None

@@ -22,9 +22,9 @@ from bench.config.settings import from_plain, to_plain
 from bench.errors import InputError, WorkError
 from bench.launch.attempt import as_rank, not_started, record_crash
 from bench.launch.signals import Stop
-from bench.plugins.finding import refuse_if_only_here
 from bench.processes import describe_exit, exit_with_parent, python_command
 from bench.results.files import write_json
+from bench.tracking import follow
 
 if TYPE_CHECKING:
     from bench.training.session import OnProgress
@@ -35,7 +35,6 @@ POLL_SECONDS = 0.05
 
 def supervise(run: Run, stop: Stop, on_progress: OnProgress | None) -> dict[str, Any]:
     """Makes the run in a child process for each of this node's ranks, and returns its summary."""
-    refuse_if_only_here(run.configuration.sources["optimizer"])
     with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
         scratch = Path(name)
         first, meeting, variables = _meeting(run, scratch)
@@ -116,7 +115,7 @@ def _run_child(scratch: Path, rank: int, meeting: str) -> None:
             progress.write(f"{steps} {total}".encode())
 
         try:
-            answer = as_rank(run, layout, meeting, stop, show)
+            answer = as_rank(run, layout, meeting, stop, show, follow)
         except (InputError, WorkError) as error:
             answer = {"error": str(error), "is_input": isinstance(error, InputError)}
         write_json(scratch / f"answer.{rank}", answer)

@@ -1,67 +1,64 @@
-"""A process that makes one run after another: a JSON line in for each, JSON lines out."""
+"""A process that makes one run after another, each in a fork of its own: a JSON line in for each, and out.
+
+The worker imports torch and Lightning, and never a plug-in. So every run starts from the same clean process,
+and what it leaves in modules, classes or torch's flags ends with it.
+"""
 
 import contextlib
 import json
 import os
+import signal
+import sys
 import time
-from collections.abc import Callable
 from typing import Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
 from bench.config.settings import from_plain
-from bench.errors import InputError, WorkError
-from bench.launch.execute import execute
+from bench.launch.forks import Forks
 from bench.launch.signals import Stop
 from bench.launch.spawn import GRACE_SECONDS
 from bench.processes import exit_with_parent
-from bench.results.lease import BusyError
 
 MARK = "adabench-worker "  # a cluster's prolog may write to the same stream
-PROGRESS_SECONDS = 0.5
+UNDER_SRUN = "under-srun"  # an argument: the workers of all ranks then share their input and output
 
 
-def serve() -> None:
+def serve(is_under_srun: bool) -> None:
     exit_with_parent(os.getppid())
     # The two pipes get descriptors of their own, out of reach of a plug-in's print.
-    orders, replies = os.fdopen(os.dup(0)), os.dup(1)
+    orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    is_rank = bool(launched_shape())  # one of several tasks of an srun step
-    speaks = not is_rank or os.environ["SLURM_PROCID"] == "0"
+    is_rank = is_under_srun and bool(launched_shape())
 
-    def reply(**message: Any) -> None:
-        if speaks:
+    def reply(message: dict[str, Any]) -> None:
+        if not is_rank or os.environ["SLURM_PROCID"] == "0":
             with contextlib.suppress(BrokenPipeError):
-                os.write(replies, f"{MARK}{json.dumps(message)}\n".encode())
+                print(MARK + json.dumps(message), file=replies, flush=True)
 
     with Stop().listening(then_ignore=True) as stop:
-        reply(kind="ready")
+        forks = Forks(stop, on_progress=lambda share: reply({"kind": "progress", "share": share}))
+        reply({"kind": "ready"})
         for line in orders:
-            answer = _attempt(from_plain(Run, json.loads(line)), stop, reply)
-            reply(**answer | {"signal": stop.signal or answer.get("signal", 0)})
+            answer = forks.make(from_plain(Run, json.loads(line)))
+            if answer["kind"] == "exit":
+                _exit_likewise(answer["status"])
+            # srun forwards output in small pieces, and a job reads the summary from the folder.
+            reply(answer | {"summary": None} if is_under_srun else answer)
             if is_rank and answer["kind"] == "crashed":  # srun then ends the ranks that wait for this one
                 time.sleep(GRACE_SECONDS)
                 os._exit(1)
 
 
-def _attempt(run: Run, stop: Stop, reply: Callable[..., None]) -> dict[str, Any]:
-    said = 0.0
-
-    def on_progress(steps: int, total: int) -> None:
-        nonlocal said
-        if time.monotonic() - said > PROGRESS_SECONDS:
-            said = time.monotonic()
-            reply(kind="progress", share=steps / max(total, 1))
-
-    try:
-        summary = execute(run, stop, on_progress)
-    except BusyError as error:
-        return {"kind": "busy", "cause": str(error)}
-    except (InputError, WorkError) as error:
-        return {"kind": "refused" if isinstance(error, InputError) else "failed", "cause": str(error)}
-    return {"kind": summary["status"], "cause": summary.get("cause"), "signal": summary.get("signal", 0)}
+def _exit_likewise(status: int) -> None:
+    """Ends as the run's process did, so that the pool, or srun, learns how."""
+    if status < 0:
+        with contextlib.suppress(OSError):  # SIGKILL has no handler to remove
+            signal.signal(-status, signal.SIG_DFL)
+        os.kill(os.getpid(), -status)
+    os._exit(status)
 
 
 if __name__ == "__main__":
-    serve()
+    serve(UNDER_SRUN in sys.argv[1:])

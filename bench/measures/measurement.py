@@ -33,9 +33,11 @@ class Subject:
 class Step(NamedTuple):
     """One step, between clipping and the update. Its numbers are tensors, with one for each seed."""
 
-    gradients: list[Tensor]  # g_t as the optimizer gets it, in the order of `Subject.weights`
+    gradients: list[
+        Tensor
+    ]  # g_t as the optimizer gets it, ordered as `Subject.weights`; clone one to keep it
     sq_norm: Tensor  # ‖g_t‖² before clipping
-    was_clipped: Tensor | None  # None if the run does not clip
+    was_clipped: Tensor | None  # may be None if the run does not clip
     sq_true_norm: Tensor | None = None  # ‖∇f(x_t)‖², where the task knows ∇f
     sq_noise: Tensor | None = None  # ‖g_t − ∇f(x_t)‖², likewise
 
@@ -92,7 +94,9 @@ class Measurement:
 
 
 def _placed_like(fresh: Any, saved: Any) -> Any:
-    """Moves a saved tensor, or a list of them, to the device of the one that it replaces."""
-    if isinstance(fresh, list) and fresh and len(fresh) == len(saved):
-        return list(map(_placed_like, fresh, saved))
+    """Moves the tensors in a saved value to the devices of those that they replace."""
+    if isinstance(fresh, dict) and isinstance(saved, dict):
+        return saved | {key: _placed_like(fresh[key], saved[key]) for key in saved if key in fresh}
+    if type(fresh) in (list, tuple) and len(fresh) == len(saved):
+        return type(fresh)(map(_placed_like, fresh, saved))
     return saved.to(fresh.device) if isinstance(fresh, Tensor) else saved

@@ -1,6 +1,6 @@
 """A run's list of measurements, which a training loop calls as one."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 import torch
@@ -45,6 +45,11 @@ class Measurements:
 
     def __init__(self, kinds: Kinds, subject: Subject) -> None:
         self.subject, self.all = subject, [kind(subject) for kind in kinds]
+        for kind in kinds:
+            if not (subject.prober or subject.seeds) and kind.on_probe is not Measurement.on_probe:
+                raise InputError(
+                    f"{kind.__name__} has an on_probe, but probes are off. Set their strata above 0."
+                )
         self._probed = 0  # the latest t, which comes again after a step that loss scaling skipped
 
     def of_kind(self, kind: type[Kind]) -> Kind:
@@ -82,9 +87,7 @@ class Measurements:
 
     def tensors(self) -> list[Tensor]:
         """Returns the tensors that `observe` may change."""
-        held = [value for each in self.all for value in each.state_dict().values()]
-        items = [item for value in held for item in (value if isinstance(value, list) else [value])]
-        return [item for item in items if isinstance(item, Tensor)]
+        return list(_tensors_in([each.state_dict() for each in self.all]))
 
     def state_dict(self) -> dict[str, Any]:
         return {"probed": self._probed, "all": [each.state_dict() for each in self.all]}
@@ -93,6 +96,14 @@ class Measurements:
         self._probed = state["probed"]
         for each, own in zip(self.all, state["all"], strict=True):
             each.load_state_dict(own)
+
+
+def _tensors_in(value: Any) -> Iterator[Tensor]:
+    if isinstance(value, Tensor):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _tensors_in(item)
 
 
 def _merged(parts: list[dict[str, Any]]) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 from functools import cache
 from importlib.metadata import entry_points
@@ -10,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from bench.errors import InputError
-from bench.plugins.sources import file_hash
+from bench.plugins.registered import pack, registered_here
+from bench.plugins.sources import code_hash
 from bench.processes import describe_exit, python_command
 
 
@@ -18,7 +18,7 @@ def is_plugin(kind: str, name: str) -> bool:
     """Whether a name that is not built in has the form of a plug-in's, or belongs to one."""
     if name.endswith(".py"):
         raise InputError(f"{kind}={name} names a file only. Add the class, as in {kind}={name}:Name.")
-    return ":" in name or (kind == "optimizer" and (_is_registered_here(name) or name in installed()))
+    return ":" in name or (kind == "optimizer" and (bool(registered_here(name)) or name in installed()))
 
 
 def installed() -> set[str]:
@@ -26,22 +26,9 @@ def installed() -> set[str]:
     return set(entry_points(group="adabench.optimizers").names)
 
 
-def _is_registered_here(name: str) -> bool:
-    return name in getattr(sys.modules.get("optimizers.registry"), "registered", ())
-
-
-def refuse_if_only_here(name: str) -> None:
-    """Refuses an optimizer that the other processes of a run could not find."""
-    if _is_registered_here(name) and name not in installed():
-        raise InputError(
-            f"'{name}' is registered in this process alone, and devices= starts others. "
-            "Put it in a file of its own, and write optimizer=file.py:Name."
-        )
-
-
 @cache
 def describe_plugin(kind: str, name: str) -> dict[str, Any]:
-    """Returns the fields of a plug-in's spec."""
+    """Returns the fields of a plug-in's spec. In place of a version, it has the `code` to hash for one."""
     where, _, attribute = name.rpartition(":")
     source = name
     if where.endswith(".py"):
@@ -49,22 +36,36 @@ def describe_plugin(kind: str, name: str) -> dict[str, Any]:
         if not path.is_file():
             raise InputError(f"{kind}={name}: there is no file {path}. Check the path.")
         source, name = f"{path}:{attribute}", f"{path.name}:{attribute}"
-    fields = _ask(kind, source)
+    packed = pack(name) if kind == "optimizer" and registered_here(name) else {}
+    fields = _ask(kind, source, packed)
     if "error" in fields:
         raise InputError(fields["error"])
-    files = {path: file_hash(path) for path in fields["files"]}
-    return fields | {"kind": kind, "name": name, "source": source, "files": files}
+    files = {path: code_hash(path) for path in fields["files"]}
+    # The first file is the plug-in's own, whose name does not matter. The others are imported by theirs.
+    first, *others = files
+    code = [
+        files[first],
+        sorted([_module_name(path), files[path]] for path in others),
+        packed.get("captured"),
+    ]
+    return (
+        fields
+        | {"kind": kind, "name": name, "source": source, "files": files, "code": code}
+        | ({"pickled": packed["pickled"]} if packed else {})
+    )
 
 
-def _ask(kind: str, source: str) -> dict[str, Any]:
-    if _is_registered_here(source):
-        from bench.plugins.inspect_plugin import inspect_plugin
+def _module_name(path: str) -> str:
+    return Path(path.removesuffix("__init__.py")).stem
 
-        return inspect_plugin(kind, source)
+
+def _ask(kind: str, source: str, packed: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as scratch:
         answer = Path(scratch) / "answer.json"
         command = python_command("bench.plugins.inspect_plugin", kind, source, str(answer))
-        status = subprocess.run(command, capture_output=True, check=False).returncode
+        ended = subprocess.run(command, input=json.dumps(packed).encode(), capture_output=True, check=False)
         if not answer.exists():
-            raise InputError(f"Loading {source} {describe_exit(status)}. Try importing it by itself.")
+            raise InputError(
+                f"Loading {source} {describe_exit(ended.returncode)}. Try importing it by itself."
+            )
         return json.loads(answer.read_text())

@@ -8,7 +8,10 @@ from typing import Any
 
 import datamodules  # noqa: F401 (as in a run, before a plug-in's folder can offer one of that name)
 from bench.errors import InputError
-from bench.plugins.sources import imported_by, source_files
+from bench.plugins.executed import watching
+from bench.plugins.imports import PLATFORM, Imports
+from bench.plugins.registered import register_pickled
+from bench.plugins.sources import is_library
 from bench.plugins.tracebacks import explain
 from optimizers import registry
 from optimizers.errors import OptimizerError
@@ -17,26 +20,54 @@ from optimizers.loading import load_object
 BASE_CLASSES = {"task": "bench.tasks:Task", "measure": "bench.measures:Measurement"}
 
 
-def inspect_plugin(kind: str, source: str) -> dict[str, Any]:
-    """Returns what the plug-in declares and its source `files`, or else an `error` in one line."""
-    before = set(sys.modules)
+def inspect_plugin(kind: str, source: str, packed: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Returns what the plug-in declares and what it imports, or else an `error` in one line.
+
+    `packed` is for an optimizer that the caller has registered, from `bench.plugins.registered`.
+    """
+    executed: list[Path] = []
     fields: dict[str, Any]
     try:
-        if kind == "optimizer":
-            fields = registry.describe(source) | {"takes_task_decay": False}
-        else:
-            fields = _describe_class(kind, source)
+        with watching(executed.append):
+            if packed:
+                register_pickled(source, packed["pickled"])
+            if kind == "optimizer":
+                fields = registry.describe(source) | {"takes_task_decay": False}
+            else:
+                fields = _describe_class(kind, source)
     except OptimizerError as error:
         return {"error": str(error)}
     except Exception as error:
         return {"error": explain(error)}
-    if not (defining := Path(fields.pop("file"))).is_file():
+    defining = fields.pop("file")
+    if not (defining := Path(packed["file"] if packed else defining)).is_file():
         return {"error": f"{source} has no source file, which a run's id needs. Put it in a .py file."}
-    imported = set(sys.modules) - before
-    if ":" not in source:
-        owner = inspect.getmodule(registry.resolve(source))
-        imported |= imported_by(defining, getattr(owner, "__package__", None) or "", set())
-    return fields | {"files": source_files(defining, source, imported)}
+    return fields | _imports_of(source, defining, executed)
+
+
+def _imports_of(source: str, defining: Path, executed: list[Path]) -> dict[str, Any]:
+    """Returns the plug-in's files, its own first, with the packages and modules that it imports."""
+    where, imports = source.rpartition(":")[0], Imports()
+    own = Path(where).resolve() if where.endswith(".py") else defining
+    imports.follow([own, defining, *executed])
+    if where and not where.endswith(".py"):
+        imports.follow_name(where)
+    # An installed plug-in's package is known by its files too, in case someone edits them in place.
+    loaded = {name: getattr(module, "__file__", None) for name, module in list(sys.modules.items())}
+    package = next(
+        (name.partition(".")[0] for name, file in loaded.items() if file == str(defining)), "torch"
+    )
+    if is_library(defining) and package not in PLATFORM:
+        imports.libraries.add(package)
+        imports.files |= {
+            Path(file) for name, file in loaded.items() if file and name.partition(".")[0] == package
+        }
+    return {
+        "files": [str(path) for path in dict.fromkeys([own, defining, *sorted(imports.files)])],
+        "packages": imports.packages(),
+        "modules": imports.modules,
+        "late_modules": sorted(imports.late),
+    }
 
 
 def _describe_class(kind: str, source: str) -> dict[str, Any]:
@@ -49,4 +80,4 @@ def _describe_class(kind: str, source: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[3]).write_text(json.dumps(inspect_plugin(sys.argv[1], sys.argv[2])))
+    Path(sys.argv[3]).write_text(json.dumps(inspect_plugin(sys.argv[1], sys.argv[2], json.load(sys.stdin))))

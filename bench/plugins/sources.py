@@ -1,69 +1,75 @@
-"""Which files are the user's own code, and whether they are still what a run's id names."""
+"""Which files are the user's own code, and a hash of what each of them means."""
 
 import ast
 import hashlib
-import sys
 import sysconfig
-from collections.abc import Iterator
+from importlib import metadata
 from pathlib import Path
+from typing import Any
 
 from bench.errors import InputError
 
+SUITE = ("bench", "datamodules", "optimizers", "slurm", "bench.py")
 LIBRARIES = [
-    *(Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")),
-    *(Path(__file__).parents[2] / name for name in ("bench", "datamodules", "optimizers", "bench.py")),
+    *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
+    *(Path(__file__).resolve().parents[2] / name for name in SUITE),
 ]
 
 
 def is_library(file: Path) -> bool:
     """Whether a file belongs to Python, to an installed package or to this suite."""
-    return "site-packages" in file.parts or any(file.is_relative_to(folder) for folder in LIBRARIES)
+    return is_installed(file) or any(file.resolve().is_relative_to(folder) for folder in LIBRARIES)
 
 
-def file_hash(path: str) -> str:
-    """Hashes a source file, whatever its line ends."""
-    return hashlib.sha256(Path(path).read_bytes().replace(b"\r\n", b"\n")).hexdigest()
+def is_installed(file: Path) -> bool:
+    return bool({"site-packages", "dist-packages"} & set(file.parts))
+
+
+def code_hash(path: str) -> str:
+    """Hashes a source file without its comments, docstrings and formatting.
+
+    An installed file, which nobody reformats, is hashed as it is: that is much faster.
+    """
+    content = Path(path).read_bytes().replace(b"\r\n", b"\n")
+    tree = None if is_installed(Path(path)) else parsed(content)
+    return hashlib.sha256(repr(_meaning(tree)).encode() if tree else content).hexdigest()
+
+
+def parsed(content: bytes) -> ast.Module | None:
+    try:
+        return ast.parse(content)
+    except (SyntaxError, ValueError):  # a compiled extension, or a fault that importing it will report
+        return None
+
+
+def _meaning(node: Any) -> Any:
+    """Returns a syntax tree as nested lists. Empty fields are left out, since each Python adds some."""
+    if isinstance(node, list):
+        return [_meaning(item) for item in node if not _does_nothing(item)]
+    if isinstance(node, ast.Constant):
+        return ascii(node.value)
+    if not isinstance(node, ast.AST):
+        return node
+    fields = ((name, _meaning(value)) for name, value in ast.iter_fields(node))
+    return [type(node).__name__, *(field for field in fields if field[1] not in (None, []))]
+
+
+def _does_nothing(node: Any) -> bool:
+    return isinstance(node, ast.Pass) or (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant))
 
 
 def check_unchanged(files: dict[str, str]) -> None:
     """Refuses to go on if a file no longer has the hash that it was planned with."""
     for path, planned in files.items():
-        if not Path(path).is_file() or file_hash(path) != planned:
+        if not Path(path).is_file() or code_hash(path) != planned:
             raise InputError(f"{path} has changed since this run was planned. Run the command again.")
 
 
-def imported_by(file: Path, package: str, found: set[str]) -> set[str]:
-    """Follows a file's import statements, which a script that registers an optimizer has run already."""
-    if file.suffix != ".py" or is_library(file):
-        return found
-    for name in _import_names(file, package):
-        if name not in found and isinstance(path := getattr(sys.modules.get(name), "__file__", None), str):
-            found.add(name)
-            imported_by(Path(path), sys.modules[name].__package__ or "", found)
-    return found
-
-
-def _import_names(file: Path, package: str) -> Iterator[str]:
-    for node in ast.walk(ast.parse(file.read_bytes())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            base = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            module = ".".join(filter(None, [base, node.module]))
-            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
-
-
-def source_files(defining: Path, source: str, imported: set[str]) -> list[str]:
-    """Returns the plug-in's file and the user's modules that it imports. Editing any changes its id."""
-    modules = {name: getattr(sys.modules.get(name), "__file__", None) for name in imported}
-    package = source.partition(":")[0].partition(".")[0]
-    own = {
-        Path(file).resolve()
-        for name, file in modules.items()
-        if isinstance(file, str)
-        and file.endswith(".py")
-        and Path(file).is_file()
-        and not name.startswith("_remote_module_")  # torch 2.9 generates it in a temporary folder
-        and (not is_library(Path(file)) or (name.partition(".")[0] == package and package != "torch"))
-    }
-    return sorted(str(file) for file in own | {defining})
+def check_packages(planned: dict[str, str]) -> None:
+    """Refuses to go on if a package no longer has the version that is in the run's id."""
+    for package, version in planned.items():
+        found = next((each.version for each in metadata.distributions(name=package)), "not installed")
+        if found != version:
+            raise InputError(
+                f"The run was planned with {package} {version}, which here is {found}. Plan it again."
+            )

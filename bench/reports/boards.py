@@ -25,8 +25,6 @@ NO_PART_OF_A_RECIPE = (
     *SHARED,
     *Measuring.model_fields,
     "epochs",
-    "versions.optimizer",
-    "versions.measures",
 )
 
 
@@ -59,7 +57,7 @@ class Board:
         return [
             key
             for key in _differing([row.settings for row in self.rows])
-            if key not in NO_PART_OF_A_RECIPE and not key.startswith(("optimizer.", "probes."))
+            if key not in NO_PART_OF_A_RECIPE and not key.startswith(("optimizer.", "probes.", "versions."))
         ]
 
     def recipe(self, row: Row) -> str:

@@ -13,6 +13,8 @@ def upgrade_checkpoint(state: State) -> State:
     """Moves what format 1 kept in callbacks, or in a chunk's own tensors, to the list of measurements."""
     if state["format"] != 1:
         return state
+    session = state["session"]  # the runs that go on took one gradient a step
+    session["gradient_evaluations_at"] = [(step, step) for step, _ in session["training_seconds_at"]]
     if "batch" in state:
         _upgrade_chunk(state["batch"]["recording"])
         return state
@@ -20,7 +22,7 @@ def upgrade_checkpoint(state: State) -> State:
     kept = [_growth(state["GrowthRate"])] if "GrowthRate" in state else []
     if "GradientNorm" in state:
         kept += _norms(state["GradientNorm"], curves["since"], curves["norms"])
-    state["module"]["measurements"] = {"probed": 0, "all": kept}
+    state["module"] |= {"measurements": {"probed": 0, "all": kept}, "evaluations": state["module"]["batches"]}
     return state | {"losses": curves, "scored": state["OutputIterate"]}
 
 
@@ -65,5 +67,9 @@ def _upgrade_chunk(recording: State) -> None:
         {"total": true, "noise": noise, "latest": latest, "least": least},
         {"total": minibatch, "clipped": clipped, "last_point": last_point, "total_then": total_then},
     ]
+    recording["curves"]["gradient_evaluations"] = {
+        t: least.new_full(least.shape, t) for t in recording["curves"].get("val_loss", {})
+    }
+    chunk["stepper"] |= {"repeats": taken.new_zeros(len(x))} if "optimizers" in chunk["stepper"] else {}
     chunk["tensors"] = [x, alive, taken, *iterate]
     chunk["measurements"] = {"probed": 0, "all": [growth, *norms] if sums else norms}

@@ -36,7 +36,8 @@ class Task(nn.Module):
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run
     objective: ClassVar[str] = "val_loss"  # or val_accuracy: what picks the best weights and settings
-    metrics: ClassVar[dict[str, str]] = {}  # scores of its own, each "min" or "max": the good direction
+    # Scores of its own, each "min" or "max": the good direction. A default would hide a layer of that name.
+    metrics: ClassVar[dict[str, str]]
     batch_norm: ClassVar[bool] = False  # whether the loss couples a batch's examples; BatchNorm is detected
 
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
@@ -97,9 +98,10 @@ class Task(nn.Module):
     @classmethod
     def declared_scores(cls) -> Metrics:
         """Returns the usual scores and the task's own, as metrics on both splits."""
-        for name in (name for name, direction in cls.metrics.items() if direction not in ("min", "max")):
+        declared = found if isinstance(found := getattr(cls, "metrics", None), dict) else {}
+        for name in (name for name, direction in declared.items() if direction not in ("min", "max")):
             raise InputError(f"{cls.__name__}.metrics must say which way '{name}' is better: min or max.")
-        own = (Metric(name, name, larger_is_worse=way == "min") for name, way in cls.metrics.items())
+        own = (Metric(name, name, larger_is_worse=way == "min") for name, way in declared.items())
         return USUAL_SCORES | by_name(metric for score in own for metric in on_both_splits(score))
 
     @classmethod

@@ -5,7 +5,7 @@ import functools
 import shlex
 import sys
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 
 from bench.config.settings import WandbSettings
@@ -16,6 +16,8 @@ from bench.tracking.entries import WandbRun, claim_id, quantile_entries, run_ent
 
 PATIENCE_SECONDS = 20  # under the 30 that Slurm leaves by default between SIGTERM and SIGKILL
 REST_SECONDS = 600  # offline after a failure, so that a sweep does not wait for the server after every run
+
+Follow = Callable[[RunFolder, WandbSettings], contextlib.AbstractContextManager[None]]  # as `follow` is
 
 _offline_until = 0.0
 

@@ -29,11 +29,11 @@ class Clock:
         """Claims the block's time. With `wait`, that covers exactly the work that it queued on a GPU."""
         if wait:
             self._wait_for_device()
-        start = time.perf_counter()
+        start = time.perf_counter() + self.claimed["training"]  # so that an inner block keeps its claim
         yield
         if wait:
             self._wait_for_device()
-        self.claim(phase, time.perf_counter() - start)
+        self.claim(phase, time.perf_counter() + self.claimed["training"] - start)
 
     @property
     def seconds(self) -> dict[str, float]:

@@ -21,6 +21,7 @@ from bench.seeding import seed_globals
 from bench.tasks.task import has_batch_norm
 from bench.training.collectives import Ranks
 from bench.training.module import TrainingModule
+from bench.training.optimizer_hooks import OptimizerHooks
 from bench.training.parts import RunParts
 from bench.training.plan import plan_neural_step
 from bench.training.session import Outcome, PreparedRun, Session
@@ -49,12 +50,13 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         raise InputError(
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
-    optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.settings)
+    with (hooks := OptimizerHooks(task)).noting():
+        optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.settings)
 
     kinds = chosen_measurements(run.configuration)
     steps = config.steps or config.epochs * data.steps_per_epoch
     plan = plan_neural_step(run, task, optimizer, kinds, steps)
-    parts = RunParts(config, task, data.to(device), optimizer, kinds, plan, steps, ranks, device)
+    parts = RunParts(config, task, data.to(device), optimizer, hooks, kinds, plan, steps, ranks, device)
     declared = declared_metrics(kinds, task.declared_scores()) | by_name([SKIPPED_STEPS])
     return PreparedRun(lambda session: _train(parts, session), plan, declared)
 

@@ -41,6 +41,7 @@ class Gradients:
         self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
         self._replayer = Replayer(parts.task, graphs, shared) if "gradient" in parts.plan.graphs else None
         self.batches = 0  # more than the steps taken, where loss scaling skipped one
+        self.evaluations = 0  # passes over a training batch, those for closures included
         self._carries: list[Carry] = [()] * self._accumulate  # what the last batch left, for each part
         self._next_carries = self._carries
         self._passes = 0  # over the present batch
@@ -59,13 +60,19 @@ class Gradients:
         return not scaler or self._is_finite()
 
     def compute_again(self) -> Tensor:
-        """Does `compute` and `unscale` for a closure. An overflow repeats the pass at a smaller scale."""
+        """Does `compute` and `unscale` for a closure. An overflow repeats the pass at a smaller scale.
+
+        Only a batch's first pass moves the carried state and the buffers, such as BatchNorm's statistics.
+        """
+        buffers = {name: buffer.clone() for name, buffer in self._task.named_buffers()}
         loss, factor = self._pass(1.0), 1.0
         if scaler := self._scaler:
             while not self._is_finite() and factor * scaler.get_scale() >= LEAST_LOSS_SCALE:
                 factor /= 16
                 loss = self._pass(factor)
             foreach_div_(gradients_of(self._optimizer), factor * scaler.get_scale())
+        for name, buffer in self._task.named_buffers():
+            buffer.data.copy_(buffers[name])
         return loss
 
     def next_batch(self) -> None:
@@ -81,6 +88,7 @@ class Gradients:
         if not self._passes:
             self._next_carries = [loss.carry for loss in losses]
         self._passes += 1
+        self.evaluations += 1
         both = [torch.stack([loss.objective.detach().float(), loss.reported.float()]) for loss in losses]
         mean = torch.stack(both).mean(dim=0) if len(both) > 1 else both[0]
         if self._ranks.size > 1:  # buffers, and an optimizer's own random numbers, are the same on all ranks
@@ -162,11 +170,12 @@ class Gradients:
             "scaler": self._module.trainer.precision_plugin.state_dict(),
             "carry": [torch.cat(rows) for rows in zip(*in_order, strict=True)],
             "batches": self.batches,
+            "evaluations": self.evaluations,
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self._module.trainer.precision_plugin.load_state_dict(state["scaler"])
-        self.batches = state["batches"]
+        self.batches, self.evaluations = state["batches"], state["evaluations"]
         self._carries = [
             tuple(tensor[self.rows(part)].to(self._module.device, copy=True) for tensor in state["carry"])
             for part in range(self._accumulate)

@@ -39,12 +39,12 @@ class TrainingModule(LightningModule):
         self.loss = torch.zeros(2)  # the latest batch's objective and training loss
 
         shared = torch.Generator(parts.device)  # draws masks on weights, alike on all ranks
-        self.graphs = Graphs(parts.plan, [default_generator(parts.device), shared])
+        self.graphs = Graphs(parts.plan, clock, [default_generator(parts.device), shared])
         self.gradients = Gradients(self, parts, self.graphs, shared)
         self.measurements = Measurements(parts.measurement_kinds, self._subject())
-        self._clipping = torch.zeros(
-            2, dtype=torch.float64, device=parts.device
-        )  # ‖g‖², and 1 if it was clipped
+        # What `clip` found. They stay in place, for the graphs.
+        self._unclipped_sq_norm = torch.zeros((), dtype=torch.float64, device=parts.device)
+        self._was_clipped = torch.zeros((), dtype=torch.bool, device=parts.device)
 
         self._optimizer_state = OptimizerState(self.optimizer, self.task)
         self._schedule = Scheduled(self.optimizer, parts.lr_factor, parts.steps)
@@ -61,7 +61,7 @@ class TrainingModule(LightningModule):
         t = self.taken + 1
         self._schedule.set(self.taken)
         if self.measurements.is_probe_due(t):
-            with self.clock.timed("diagnostics"):
+            with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
                 self.measurements.probe(t)
 
         self.loss = self.gradients.compute()
@@ -75,35 +75,42 @@ class TrainingModule(LightningModule):
     def clip(self) -> None:
         """Scales the gradient down to the norm `clip`, if the run has one and it is longer."""
         if self.parts.config.clip:
-            self.graphs.run("clip", self._clip, lambda: [*gradients_of(self.optimizer), self._clipping])
+            found = self._unclipped_sq_norm, self._was_clipped
+            self.graphs.run("clip", self._clip, changed=lambda: [*gradients_of(self.optimizer), *found])
 
     def measure(self, t: int) -> None:
         """Shows the measurements the gradient that the optimizer is about to get."""
         if self.measurements.all:
             with self.clock.timed("diagnostics", wait=False), torch.no_grad():
-                self.graphs.run("measure", self._observe, self.measurements.tensors)
+                self.graphs.run("measure", self._observe, changed=self.measurements.tensors)
                 self.measurements.after_step(t)
 
     def update(self) -> None:
         """Has the optimizer step. One that takes a closure can ask for the gradient at other points."""
-        if self._step_with_closure:
-            self._step_with_closure(closure_of(self.optimizer, self.loss[0], self._evaluate_again))
-        else:
-            (self._recorded_update or self.optimizer).step()
+        with self.parts.hooks.noting():
+            if self._step_with_closure:
+                self._step_with_closure(closure_of(self.optimizer, self.loss[0], self._evaluate_again))
+            else:
+                (self._recorded_update or self.optimizer).step()
 
     def _clip(self) -> None:
         if gradients := gradients_of(self.optimizer):
             squared = squared_norm([g.to_dense() for g in gradients])
             factor = clip_factor(squared, self.parts.config.clip or math.inf).to(gradients[0].dtype)
             foreach_mul_(gradients, factor)
-            torch.stack([squared, (factor < 1).double()], out=self._clipping)
+            self._unclipped_sq_norm.copy_(squared)
+            torch.lt(factor, 1, out=self._was_clipped)
         else:
-            self._clipping.zero_()
+            self._unclipped_sq_norm.zero_()
+            self._was_clipped.zero_()
 
     def _observe(self) -> None:
         gradients = present_gradients(self.measurements.subject)
-        sq_norm, was_clipped = self._clipping if self.parts.config.clip else (squared_norm(gradients), None)
-        self.measurements.observe(Step(gradients, sq_norm, was_clipped))
+        if self.parts.config.clip:
+            step = Step(gradients, self._unclipped_sq_norm.clone(), self._was_clipped.clone())
+        else:
+            step = Step(gradients, squared_norm(gradients), None)
+        self.measurements.observe(step)
 
     def _evaluate_again(self) -> Tensor:
         objective, _ = self.gradients.compute_again()

@@ -12,6 +12,7 @@ from bench.measures.measurements import Kinds
 from bench.schedules import lr_factor
 from bench.tasks.task import Task
 from bench.training.collectives import Ranks
+from bench.training.optimizer_hooks import OptimizerHooks
 from bench.training.plan import StepPlan
 from datamodules.stepped import SteppedData
 
@@ -22,6 +23,7 @@ class RunParts:
     task: Task  # on `device`
     data: SteppedData[Any]
     optimizer: Optimizer
+    hooks: OptimizerHooks
     measurement_kinds: Kinds
     plan: StepPlan
     steps: int  # T, the optimizer steps to take

@@ -13,7 +13,7 @@ from optimizers.compiled import can_compile
 from optimizers.eager import RuleOptimizer
 from optimizers.registry import set_fused
 from optimizers.stepping import promises, steps_in_place, weights_of
-from optimizers.torch_private import has_hooks
+from optimizers.torch_private import hook_tables
 
 if TYPE_CHECKING:
     from bench.tasks.task import Task
@@ -63,7 +63,7 @@ def _graphs(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds) -> list[st
     # A graph holds the gradient of the unscaled loss, which would underflow in fp16. And it calls no hook,
     # through which an optimizer such as K-FAC watches the layers.
     can_replay = (
-        is_one_pass and config.precision != "fp16" and promises(task, "traceable") and not has_hooks(task)
+        is_one_pass and config.precision != "fp16" and promises(task, "traceable") and not hook_tables(task)
     )
     if placement.accelerator not in GRAPH_DEVICES or not can_replay:
         return []

@@ -64,6 +64,7 @@ class Session:
         self.planned_steps: int | None = None
         self.history: list[dict[str, Any]] = []
         self.training_seconds_at: list[tuple[int, float]] = []
+        self.gradient_evaluations_at: list[tuple[int, float]] = []  # the count at each evaluation
         self._peak_memory, self._memory_before = 0, _own_memory()
         self._published = self._saved = time.monotonic()
 
@@ -85,7 +86,8 @@ class Session:
         """Writes a checkpoint of the engine's `state`, with the history and the times."""
         if self._lease:
             self._lease.check()
-            own = {"history": self.history, "training_seconds_at": self.training_seconds_at}
+            own: dict[str, Any] = {"history": self.history, "training_seconds_at": self.training_seconds_at}
+            own["gradient_evaluations_at"] = self.gradient_evaluations_at
             own_figures = {"timing": self.clock.seconds, "peak_memory": self.peak_memory, "steps": self.steps}
             with self.clock.timed("checkpoints"):
                 checkpoint.save(self.folder, {"session": own | own_figures, **state})
@@ -99,6 +101,7 @@ class Session:
         if state:
             own = state["session"]
             self.history, self.training_seconds_at = own["history"], own["training_seconds_at"]
+            self.gradient_evaluations_at = own["gradient_evaluations_at"]
             self.clock.claimed, self._peak_memory, self.steps = (
                 own["timing"],
                 own["peak_memory"],
@@ -115,6 +118,7 @@ class Session:
         return self._peak_memory
 
     def summary(self, outcome: Outcome) -> dict[str, Any]:
+        counts = self.gradient_evaluations_at
         summary = {
             "format": FORMAT,
             **self.run.heading(),
@@ -125,6 +129,8 @@ class Session:
             "metrics": outcome.metrics,
             "timing": self.clock.seconds,
             "training_seconds_at": self.training_seconds_at,
+            "gradient_evaluations": counts[-1][1] if counts and outcome.status == "finished" else None,
+            "gradient_evaluations_at": self.gradient_evaluations_at,
             "peak_memory": self.peak_memory,
             "environment": self._environment,
         }

@@ -77,12 +77,13 @@ class StepLoop(Callback):
         return {"train_loss": self.losses.next_point()} | ({} if lr is None else {"lr": float(lr)})
 
     def _validate(self) -> dict[str, float]:
-        with self.clock.timed("evaluation"), at_evaluation_point(self.module):
+        with self.clock.timed("evaluation"), self.parts.hooks.suspended(), at_evaluation_point(self.module):
             scores = evaluate(self.parts, "val")
             if missing := {"val_loss", self.objective.name} - scores.keys():
                 raise InputError(f"The task's scores() must return '{missing.pop().removeprefix('val_')}'.")
             self.scored.offer(scores)
         self.session.training_seconds_at.append((self.module.taken, self.clock.seconds["training"]))
+        self.session.gradient_evaluations_at.append((self.module.taken, self.module.gradients.evaluations))
         return scores
 
     def _save_or_stop(self) -> Outcome | None:
@@ -109,12 +110,12 @@ class StepLoop(Callback):
         if self.outcome.status != "finished":
             return
         measurements, t = self.module.measurements, self.module.taken
-        with self.clock.timed("diagnostics"):
+        with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         if self.session.run.placement.checkpoint.keep:
             self._save()
-        with self.clock.timed("evaluation"):
+        with self.clock.timed("evaluation"), self.parts.hooks.suspended():
             details["iterate_step"] = self.scored.load()
             scores = (self.scored.kept.get("scores") or evaluate(self.parts, "val")) | evaluate(
                 self.parts, "test"

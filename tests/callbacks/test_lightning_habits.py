@@ -1,5 +1,6 @@
 """What else goes on in a Lightning project, beside the callbacks."""
 
+import copy
 import math
 from collections import defaultdict
 
@@ -92,3 +93,10 @@ def test_an_accuracy_is_known_however_it_is_spelled(name, worst):
     for value in (1.0, 2.0):
         fit(Logs([0.0]), loader([[value]]), [quantiles])
     assert quantiles.metrics[name][0.1]["value"] == worst
+
+
+def test_a_copy_of_a_callback_keeps_its_metrics():
+    growth, norms = GrowthRate(), GradientNorm()
+    fit(Module([0.0]), loader(ONES), [growth, norms])
+    assert (copy.deepcopy(growth).metrics["s"], copy.deepcopy(norms).metrics["avg_sq_grad_norm"]) == (0.5, 1)
+    assert copy.deepcopy(growth).layers.keys() == growth.layers.keys() != set()

@@ -42,7 +42,7 @@ def test_format_1_is_reported_with_its_tuning(results, capsys):
     assert "‡" in (results / "report" / "leaderboard.md").read_text()
 
 
-@pytest.mark.parametrize("case", ["text", "custom", "text_closure", "quadratic", "logistic"])
+@pytest.mark.parametrize("case", ["text", "quadratic", "logistic"])
 def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     tmp_path, case, request, quick_plugins
 ):
@@ -55,3 +55,14 @@ def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     assert seen[0] == stopped_at > 0
     found = numbers(summary, folder_of(planned).read_history())
     assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)
+
+
+@pytest.mark.parametrize("case", ["custom", "text_closure"])
+def test_a_plug_ins_run_of_format_1_is_listed_but_not_continued(tmp_path, case, request, quick_plugins):
+    """A worker of 0.2.0 may have run another plug-in's code under its id."""
+    results = shutil.copytree(Path(__file__).with_name("1-stopped"), tmp_path / "results")
+    fixture, settings = CURVES[case]
+    arguments = (*(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
+    planned = resolve(parse_single(merged(*arguments, f"results={results}")))
+    listed = set(bench.load(results)["id"])
+    assert len(listed) == 5 and planned.id not in listed

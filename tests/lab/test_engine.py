@@ -135,9 +135,8 @@ def test_compiling_changes_a_batch_only_by_rounding_and_is_timed_apart(plan, tmp
 
 def test_a_run_needs_neither_a_compiler_nor_lightning(tmp_path):
     arguments = ["task=quadratic", "steps=5", "compile=true", "wandb.mode=disabled", f"results={tmp_path}"]
-    code = (
-        f"import bench, json, sys; print(json.dumps([bench.run(*{arguments}), 'lightning' in sys.modules]))"
-    )
+    code = f"import sys; from bench.cli import main; main([*{arguments}, '--json']);"
+    code += "print('lightning' in sys.modules)"
     variables = os.environ | {"CXX": str(tmp_path / "no-compiler")}
     done = subprocess.run(
         [sys.executable, "-c", code],
@@ -146,7 +145,8 @@ def test_a_run_needs_neither_a_compiler_nor_lightning(tmp_path):
         capture_output=True,
         check=True,
     )
-    summary, has_lightning = json.loads(done.stdout)
+    document, _, last = done.stdout.decode().rstrip().rpartition("\n")
+    summary, has_lightning = json.loads(document), last == "True"
     assert (summary["status"], summary["timing"]["compilation"], has_lightning) == ("finished", 0, False)
     assert not summary["plan"]["compiled"]
 

@@ -3,8 +3,10 @@
 import json
 
 import pytest
+import torch
 
 import bench
+import bench.tasks
 from bench.callbacks import MeasurementCallback, SeedQuantiles
 from bench.cli import main
 from bench.errors import InputError
@@ -85,3 +87,23 @@ def test_a_tasks_own_score_chooses_and_ranks_in_its_own_direction(tmp_path, caps
     assert tuned["runs"][0]["config"]["optimizer"]["lr"] == 0.5
     (table,) = document(capsys, "report", f"results={tmp_path}", "figures=0")["tables"]
     assert (table["metric"], table["rows"][0]["median"]) == ("test_fit", 1 - 2**-8)
+
+
+@pytest.mark.parametrize("task", [custom("Linear"), ["task=quadratic", *HALVING[:4], "steps=4"]])
+def test_both_engines_keep_one_contract(tmp_path, task):
+    """The gradient is (3, 4) at each step of Linear, and 8, 6, 4, 2 with steps of 2 from x = 8."""
+    summary = run(tmp_path, *task, "optimizer=sgd", "optimizer.lr=2", "clip=1", f"measure=[{PLUGINS}:Keeps]")
+    expected = 4 * 25 if "Linear" in task[0] else 64 + 36 + 16 + 4
+    assert summary["metrics"]["kept"] == pytest.approx(expected, rel=1e-5)
+    assert only_folder(tmp_path).read_history()[-1]["seen"] == 4
+
+
+def test_a_measurement_that_needs_probes_is_refused_without_them(tmp_path):
+    with pytest.raises(InputError, match="probes are off"):
+        run(tmp_path, *custom("Linear", f"measure=[{PLUGINS}:NeedsProbes]", "probes.strata=0"))
+
+
+def test_a_layer_of_a_task_may_be_named_metrics():
+    task = bench.tasks.Task()
+    task.metrics = torch.nn.ModuleDict({"fit": torch.nn.Identity()})
+    assert list(task.metrics) == ["fit"]

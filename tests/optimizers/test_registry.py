@@ -188,3 +188,26 @@ def test_an_entry_point_is_listed_without_loading_it(tmp_path, monkeypatch):
 def test_a_step_size_that_float32_cannot_hold_is_refused(name):
     with pytest.raises(optimizers.OptimizerError, match="to fit float32"):
         optimizers.create(name, [torch.zeros(1)], lr=1e39)
+
+
+class Ranked(torch.optim.Optimizer):
+    limits = {"rank": "[0.5, inf)", "blocks": "[0.5, inf)"}  # noqa: RUF012
+
+    def __init__(self, params, rank=None, blocks=1, width=8, norm="l2", betas=(0.9, 0.99)):
+        super().__init__(
+            params, {"rank": rank, "blocks": blocks, "width": width, "norm": norm, "betas": betas}
+        )
+
+
+@pytest.mark.parametrize(
+    "given", [{"rank": 4}, {"rank": 0.75}, {"width": "auto"}, {"norm": abs}, {"betas": ((0.9, 0.8), 0.7)}]
+)
+def test_a_value_arrives_as_it_was_given(given):
+    ((key, value),) = given.items()
+    found = optimizers.create(f"{HERE}:Ranked", [torch.zeros(1)], **given).defaults[key]
+    assert (found, type(found)) == (value, type(value))
+
+
+def test_a_whole_number_is_held_to_a_bound_that_is_not_one():
+    with pytest.raises(OptimizerError, match="whole number in"):
+        optimizers.create(f"{HERE}:Ranked", [torch.zeros(1)], blocks=0)

@@ -1,14 +1,17 @@
 """An optimizer that a script registers in its own process."""
 
 import importlib
+import os
+import subprocess
 import sys
 
 import pytest
 
 import bench
 from bench.config.resolve import resolve
-from bench.errors import InputError
 from optimizers import registry
+from tests.lab.test_batch import HALVING
+from tests.running import ROOT
 
 SCRIPT = """
 import optimizers, torch
@@ -18,6 +21,26 @@ from .constants import SIZE
 def mine(params):
     return torch.optim.SGD(params, lr=SIZE)
 """
+
+MAIN = """
+import gc, sys
+import bench, optimizers, torch
+
+@optimizers.register("mine")
+class Mine(torch.optim.SGD):
+    built = 0
+
+    def __init__(self, params):
+        Mine.built += 1
+        super().__init__(params, lr=SIZE)
+
+gc.freeze()
+for SIZE in (0.5, 1.0):
+    settings = "task=quadratic task.dim=1 task.distance=8 task.noise=0 steps=4 optimizer=mine"
+    print(bench.run(*settings.split(), "wandb.mode=disabled")["metrics"]["test_loss"])
+print(Mine.built, gc.get_freeze_count() > 0, "lightning" in sys.modules)
+"""
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT)}
 
 
 @pytest.fixture
@@ -40,6 +63,14 @@ def test_editing_what_it_imports_makes_another_run(constants):
     assert resolve({"optimizer": "mine"}).id != before
 
 
-def test_other_processes_cannot_know_it(constants, tmp_path):
-    with pytest.raises(InputError, match="this process alone"):
-        bench.run("optimizer=mine", "devices=2", "accelerator=cpu", f"results={tmp_path}")
+def test_it_runs_from_the_code_that_is_on_disk_now(constants, tmp_path):
+    """Four steps on x²/2 from x = 8 end at 8(1 − lr)⁴."""
+    arguments = (*HALVING[:3], "task=quadratic", "steps=4", "optimizer=mine", "wandb.mode=disabled")
+    constants.write_text("SIZE = 0.5")
+    assert bench.run(*arguments, f"results={tmp_path}")["metrics"]["test_loss"] == 0.5**2 / 2
+
+
+def test_a_scripts_own_class_runs_with_the_scripts_present_variables(tmp_path):
+    (tmp_path / "script.py").write_text(MAIN)
+    lines = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=ENVIRONMENT, text=True)
+    assert lines.split() == ["0.125", "0.0", "0", "True", "False"]

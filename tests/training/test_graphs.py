@@ -62,3 +62,8 @@ def test_a_graph_that_differs_from_an_ordinary_call_is_dropped(tmp_path, argumen
 )
 def test_what_a_graph_would_get_wrong_takes_ordinary_steps(tmp_path, arguments, obstacle):
     assert run(tmp_path, *arguments, obstacle, "steps=2")["plan"]["graphs"] == []
+
+
+def test_the_check_of_a_graph_is_no_step_for_a_measurement(tmp_path, arguments):
+    summary = run(tmp_path, *arguments, "optimizer=adamw", f"measure=[{PLUGINS}:CountsInADict]")
+    assert (summary["plan"]["graphs"], summary["metrics"]["count"]) == (MEASURED, 5)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from bench.training.clock import Clock
 from bench.training.plan import StepPlan
 from optimizers.stepping import weights_of
 
@@ -23,9 +24,9 @@ Changed = Callable[[], list[Tensor]]  # returns the tensors that a function chan
 class Graphs:
     """The graphs of one run. They share their scratch memory, so one may overwrite what another returned."""
 
-    def __init__(self, plan: StepPlan, generators: Sequence[torch.Generator] = ()) -> None:
+    def __init__(self, plan: StepPlan, clock: Clock, generators: Sequence[torch.Generator] = ()) -> None:
         """`generators` are those that the functions draw from: the device's default one, and any others."""
-        self._plan, self._generators = plan, generators
+        self._plan, self._clock, self._generators = plan, clock, generators
         self._pool = torch.cuda.graph_pool_handle() if plan.graphs else None
         self._warmed_up: set[Hashable] = set()
         self._recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, Any]] = {}  # each with its result
@@ -41,7 +42,8 @@ class Graphs:
             self._warmed_up.add(key)
             return function()
         if key not in self._recorded:
-            return self._record_and_check(key, function, changed())
+            with self._clock.timed("compilation"):
+                return self._record_and_check(key, function, changed())
         graph, result = self._recorded[key]
         graph.replay()
         return result
@@ -91,9 +93,10 @@ def _on_host(tensors: list[Tensor]) -> list[Tensor]:
 
 
 def _agrees(found: Tensor, expected: Tensor, before: Tensor) -> bool:
-    found, expected, before = (
-        each.detach().cpu().double().nan_to_num() for each in (found, expected, before)
-    )
+    if torch.equal(found, expected := expected.to(found.device)):
+        return True
+    before = before.to(found.device)
+    found, expected, before = (each.detach().double().nan_to_num() for each in (found, expected, before))
     return bool((found - expected).norm() <= TOLERANCE * (expected - before).norm())
 
 
@@ -113,7 +116,7 @@ class RecordedUpdate:
         for group, lr in zip(self._optimizer.param_groups, self._lrs, strict=True):
             lr.fill_(group["lr"])
         counts = [state["t"] + 1 for state in self._states]  # Python's numbers, which no replay advances
-        self._graphs.run("update", self._launch, self._changed)
+        self._graphs.run("update", self._launch, changed=self._changed)
         for state, count in zip(self._states, counts, strict=False):
             state["t"] = count
 

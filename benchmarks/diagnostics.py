@@ -9,7 +9,9 @@ recipe's share of them.
 import argparse
 import tempfile
 
-import bench
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
+from bench.launch.execute import execute
 from bench.probes.schedule import default_strata
 from benchmarks.timing import header, row, spread
 
@@ -18,7 +20,7 @@ RECIPE_STEPS = {"ptb": 200 * 663, "cifar10": 200 * 351, "cifar100": 200 * 351}
 
 def seconds(*overrides: str) -> float:
     with tempfile.TemporaryDirectory() as results:
-        return sum(bench.run(f"results={results}", *overrides)["timing"].values())
+        return sum(execute(resolve(parse_single([f"results={results}", *overrides])))["timing"].values())
 
 
 def main() -> None:

@@ -17,7 +17,6 @@ from unittest import mock
 
 import torch
 
-import bench
 import optimizers
 from bench.config.catalog import find_task
 from bench.config.hardware import processor
@@ -25,6 +24,7 @@ from bench.config.resolve import resolve
 from bench.kernels.softmax import decoder_loss
 from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
+from bench.launch.execute import execute
 from bench.launch.process_setup import keeping_freed_memory
 from bench.tasks import Task
 from bench.tasks.images import ImageClassifier
@@ -92,7 +92,7 @@ def whole_run(graphs: bool) -> Work:
     def work() -> None:
         devices = mock.patch("bench.training.plan.GRAPH_DEVICES", ("cuda",) * graphs)
         with tempfile.TemporaryDirectory() as results, devices:
-            bench.run("task=ptb", "steps=300", "evaluations=1", f"results={results}", "wandb.mode=disabled")
+            execute(resolve({"task": "ptb", "steps": 300, "results": results, "wandb.mode": "disabled"}))
 
     return work
 

@@ -2,7 +2,7 @@
 
     python -m benchmarks.gpu figures.md [--images FOLDER] [--set wandb.mode=disabled]
 
-Its parts add up to about eight minutes on an H100, and the file grows as the parts end.
+Its parts add up to more than eight minutes on an H100, and the file grows as the parts end.
 `--images` is a folder for `data=`, where CIFAR-10 cannot be downloaded.
 """
 
@@ -47,6 +47,7 @@ def main() -> int:
             *(f"data={each}" for each in images),
         ],
         "The LSTM's diagnostics": [*diagnostics, "ptb", "663", *options.set],
+        "Fast paths": ["benchmarks.fast_paths", "--device=cuda", "--repeats=2"],
         "A rule's step": ["benchmarks.optimizer_steps", "--device=cuda", "--paper-rules"],
     }
     failures = 0

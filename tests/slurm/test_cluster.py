@@ -9,6 +9,7 @@ import time
 
 import pytest
 
+from tests.plugin_code.test_isolation import ALONG_G, ALONG_SIGN, BOWL, optimizer
 from tests.sweeps.commands import (
     QUADRATIC,
     ROOT,
@@ -128,6 +129,19 @@ def test_a_run_survives_its_time_limit_preemption_and_edits(tmp_path, results, t
     wait_for_report(results)
     assert numbers(summaries(results)) == numbers(local)
     assert "".join(path.read_text() for path in results.glob("runs/*/log.txt")).count("started on") == 4
+
+
+def test_queued_plug_ins_run_their_own_late_imports_as_they_were_submitted(tmp_path, results):
+    late = "from rules import direction"
+    first = optimizer(tmp_path / "first", "rules.py", ALONG_G, in_step=late)
+    second = optimizer(tmp_path / "second", "rules.py", ALONG_SIGN, in_step=late)
+    held = "launcher=slurm", "launcher.pack=2", "launcher.directives.hold=true"
+    jobs = document("sweep", results, *BOWL, f"optimizer={first},{second}", "seeds=1", *held)["jobs"]
+    for folder in ("first", "second"):
+        (tmp_path / folder / "rules.py").write_text("raise SystemExit('edited after submission')")
+    slurm("scontrol", "release", ",".join(map(str, jobs)))
+    wait_for_report(results)
+    assert sorted(run["metrics"]["test_loss"] for run in summaries(results)) == [2, 24.5]
 
 
 def test_two_tasks_under_srun_have_the_local_numbers(tmp_path, results, tiny_text):

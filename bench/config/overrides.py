@@ -1,6 +1,8 @@
 """`key=value` arguments as a dictionary. Values follow Hydra's grammar; paths and names need no quoting."""
 
+import contextlib
 import itertools
+import math
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -9,6 +11,7 @@ from typing import Any
 from bench.errors import InputError
 
 MOST_VALUES = 1_000_000
+MOST_BRACKETS = 10  # within one another
 VERBATIM = {"results", "experiment", "launcher", "sweep", "output", "wandb.project", "wandb.entity"}
 NAMES = {"task", "optimizer", "data"}
 
@@ -56,6 +59,10 @@ def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
         return _names(text, folder)
     if key == "measure":
         return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",") if name.strip()]
+    if key == "targets":
+        return _targets(text)
+    if max(itertools.accumulate((c in "[{(") - (c in "]})") for c in text), default=0) > MOST_BRACKETS:
+        raise InputError(f"The value of '{key}' nests over {MOST_BRACKETS} brackets. Write a plainer one.")
 
     from hydra.core.override_parser.overrides_parser import OverridesParser
     from hydra.core.override_parser.types import Transformer
@@ -91,6 +98,19 @@ def _names(text: str, folder: Path) -> str | Axis:
     path = folder / os.path.expanduser(text if "," in name else file)  # noqa: PTH111
     is_one = "," not in text or os.path.exists(path)  # noqa: PTH110 (a long list is too long for Path.exists)
     return text if is_one else Axis(name.strip() for name in text.split(","))
+
+
+def _targets(text: str) -> dict[str, float]:
+    """Reads `{name:number,…}`. Hydra's grammar would not let a name hold a colon, as `gpt.py:GPT` does."""
+    pairs = [item.rpartition(":") for item in text.removeprefix("{").removesuffix("}").split(",") if item]
+    with contextlib.suppress(ValueError):
+        targets = {name.strip(" '\""): float(number) for name, _, number in pairs}
+        if all(targets) and all(map(math.isfinite, targets.values())):
+            return targets
+    raise InputError(
+        f"Cannot read targets={text}. Give each task a number, in quotes for the shell: "
+        "'targets={ptb_small:300,gpt.py:GPT:1.6}'."
+    )
 
 
 def flatten(nested: dict[str, Any]) -> dict[str, Any]:

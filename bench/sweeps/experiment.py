@@ -1,12 +1,18 @@
 """An experiment file's settings, as the command line would give them."""
 
+import itertools
+import re
 from pathlib import Path
 from typing import Any
 
 from bench.config.builtin_names import names
-from bench.config.overrides import NAMES, Axis, dotted_items, parse_value, values
+from bench.config.overrides import MOST_VALUES, NAMES, Axis, dotted_items, parse_value, values
 from bench.errors import InputError
 from bench.sweeps import yamlfile
+
+THOUSANDS = re.compile(r"(?<![\w.,])(?<!e[+-])[1-9]\d{0,2}(,\d{3})+(\.\d+)?(?![\w.]|,\d)")
+DECIMAL_COMMA = re.compile(r"(?<![\w.,])(?<!e[+-])\d+,\d+(e[+-]?\d+)?(?![\w.]|,\d)", re.IGNORECASE)
+WHOLE_NUMBERS = ("seed", "seeds", "steps", "epochs", "batch_size", "accumulate", "evaluations", "devices")
 
 
 class Listed(Axis):
@@ -44,12 +50,33 @@ def _value(key: str, text: Any, folder: Path) -> Any:
     if isinstance(text, list):
         if key in NAMES and any(isinstance(item, list) for item in text):
             raise InputError(f"'{key}' has a list within its list. Write the names in one list.")
-        items = [one for item in text for one in _items(_value(key, item, folder))]
+        if cut := [item for item in text if isinstance(item, str) and re.fullmatch(r"0\d+", item)]:
+            raise InputError(f"'{key}' lists {cut[0]}, as if a comma had cut a number. Write 1000 or 0.001.")
+        every = (one for item in text for one in _items(_value(key, item, folder)))
+        if len(items := list(itertools.islice(every, MOST_VALUES + 1))) > MOST_VALUES:
+            raise InputError(f"'{key}' has over {MOST_VALUES:,} values. Shorten its ranges.")
         return items if key.startswith("launcher.") or is_range(key) else Listed(items)
     value = parse_value(key, text, folder)
     if isinstance(value, Axis):
+        _refuse_comma_in_number(key, text)
         return Axis(_from_folder(key, item, folder) for item in value)
     return _from_folder(key, value, folder)
+
+
+def _refuse_comma_in_number(key: str, text: str) -> None:
+    """Refuses a sweep that can also be read as having a thousands separator or a decimal comma."""
+    if key in NAMES or "(" in text or "[" in text:
+        return
+    if found := THOUSANDS.search(text):
+        cause, number = "a thousands separator", found[0].replace(",", "")
+    elif key not in WHOLE_NUMBERS and (found := DECIMAL_COMMA.search(text)):
+        cause, number = "a decimal comma", found[0].replace(",", ".")
+    else:
+        return
+    raise InputError(
+        f"'{key}: {text}' has a comma that may be {cause}, or may separate values. "
+        f"Write {number} for one number, or [{found[0].replace(',', ', ')}] to sweep."
+    )
 
 
 def _items(value: Any) -> tuple[Any, ...]:

@@ -14,6 +14,8 @@ from bench.config.overrides import Axis, parse
         ("schedule.milestones=[0.5,0.75]", [0.5, 0.75]),
         ("schedule.milestones=[0.5,0.75],[0.3]", Axis([[0.5, 0.75], [0.3]])),
         ("clip=0.25,null", Axis([0.25, None])),
+        ("steps=1,200", Axis([1, 200])),
+        ("targets={ptb:300, a/gpt.py:GPT: 1.6}", {"ptb": 300, "a/gpt.py:GPT": 1.6}),
         ("optimizer.mode='a b',c,true", Axis(["a b", "c", True])),
     ],
 )

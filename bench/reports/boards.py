@@ -123,7 +123,8 @@ def _check_names(configurations: list[Group], options: Options) -> None:
     if not configurations:
         return
     tasks = {found.settings["task"] for found in configurations}
-    for task in ({options.task or ""} - {""} | options.targets.keys()) - tasks:
+    strangers = {name for name in options.targets if bare_name(name) not in map(bare_name, tasks)}
+    for task in {options.task or ""} - {""} - tasks | strangers:
         raise unknown("task in these results:", task, tasks)
     for key in options.by:
         if not any(key in found.settings for found in configurations):

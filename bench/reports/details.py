@@ -8,7 +8,7 @@ import pandas as pd
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
 from bench.reports.groups import Group
-from bench.reports.leaderboard import median_column, name_column
+from bench.reports.leaderboard import has_extra_gradients, median_column, name_column
 from bench.reports.notes import hardware_notes
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
@@ -85,6 +85,8 @@ def time_to_target(board: Board, race: Race) -> Grid:
     columns = [
         column("optimizer", labels, Cell, is_text=True),
         column("steps", labels, lambda label: _steps_cell(race.steps[label]), "median"),
+        *[column("gradient evaluations", race.gradients.values(), _steps_cell, "median")]
+        * has_extra_gradients(board),
         column("training time", labels, lambda label: seconds_cell(race.seconds[label]), "median"),
     ]
     caption = f"Time to a {board.objective.label} of {board.objective.show(race.target)}"
@@ -150,4 +152,6 @@ def _best_cell(board: Board, trials: int, values: list[float]) -> Cell:
 
 
 def _steps_cell(steps: float) -> Cell:
+    if math.isnan(steps):
+        return EMPTY
     return Cell("not reached" if steps == math.inf else f"{steps:,.0f}", order=steps)

@@ -1,6 +1,6 @@
 """The curves of a row's runs, and their quantiles over seeds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -36,6 +36,7 @@ class History:
     seconds_at: dict[int, float]
     seeds: int
     diverged: bool
+    gradients_at: dict[int, float] = field(default_factory=dict)  # evaluations of the gradient, by step
 
     def curve(self, name: str) -> Array:
         return self.curves.get(name, np.empty((2, 0)))
@@ -129,4 +130,5 @@ def _read(folder: RunFolder) -> History:
         seconds_at=dict(summary.get("training_seconds_at") or []),
         seeds=summary["seeds"],
         diverged=summary["status"] == "diverged",
+        gradients_at=dict(summary.get("gradient_evaluations_at") or []),
     )

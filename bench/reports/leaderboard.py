@@ -101,7 +101,22 @@ def _measurements(board: Board) -> list[Column]:
 
 
 def _effort(board: Board) -> list[Column]:
-    return [column("seeds", board.rows, seeds_cell), column("settings tried", board.rows, _budget_cell)]
+    gradients = [column("gradient evaluations", board.rows, _gradients_cell)] * has_extra_gradients(board)
+    return [
+        *gradients,
+        column("seeds", board.rows, seeds_cell),
+        column("settings tried", board.rows, _budget_cell),
+    ]
+
+
+def has_extra_gradients(board: Board) -> bool:
+    """Returns whether any row's count of gradient evaluations differs from its steps."""
+    return any(abs(typical(row, "gradient_evaluations") - typical(row, "steps")) > 0 for row in board.rows)
+
+
+def _gradients_cell(row: Row) -> Cell:
+    count, steps = typical(row, "gradient_evaluations"), typical(row, "steps")
+    return EMPTY if math.isnan(count) else Cell(f"{count:,.0f}", f"in {steps:,.0f} steps", count)
 
 
 def _rank_cell(row: Row) -> Cell:

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
+from bench.config.identity import bare_name
 from bench.config.settings import FolderOptions
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
@@ -20,3 +21,8 @@ class Options(FolderOptions):
     targets: dict[str, float] = Field(
         {}, description="validation targets for the time to target, as in targets={ptb_small:300}"
     )
+
+    def target_of(self, task: str) -> float | None:
+        """Returns a task's target. As in the tables, a plug-in is the same wherever its file lies."""
+        alike = (target for name, target in self.targets.items() if bare_name(name) == bare_name(task))
+        return self.targets.get(task, next(alike, None))

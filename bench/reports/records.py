@@ -27,6 +27,8 @@ def row_record(board: Board, row: Row) -> dict[str, Any]:
         **_heading(row),
         **_scores(board, row),
         **{name: median(board, row, board.metric_named(name)) for name in MEDIANS},
+        "steps": typical(row, "steps"),
+        "gradient_evaluations": typical(row, "gradient_evaluations"),
         "training_seconds": typical(row, "timing.training"),
         "peak_memory": typical(row, "peak_memory"),
         "hardware": "; ".join(sorted(row.seeds.hardware)),

@@ -19,6 +19,7 @@ class Race:
     is_given: bool
     steps: dict[str, float]
     seconds: dict[str, float]  # NaN where the runs kept no times
+    gradients: dict[str, float]  # evaluations of the gradient; NaN where the runs did not count them
 
 
 def race(board: Board, histories: dict[str, Histories], target: float | None) -> Race | None:
@@ -37,7 +38,7 @@ def race(board: Board, histories: dict[str, Histories], target: float | None) ->
     if not entrants or (target is None and not reached):
         return None
     goal = _median(reached) if target is None else sign * target
-    steps, seconds = {}, {}
+    steps, seconds, gradients = {}, {}, {}
     for label, runs in entrants.items():
         arrivals = [
             math.inf if run.diverged else time_to_target(run.curve(name)[0], sign * run.curve(name)[1], goal)
@@ -47,9 +48,12 @@ def race(board: Board, histories: dict[str, Histories], target: float | None) ->
             step if step == math.inf else run.seconds_at.get(int(step), math.nan) / run.seeds
             for run, step in zip(runs, arrivals, strict=True)
         ]
-        steps[label] = _median(arrivals)
-        seconds[label] = math.nan if any(map(math.isnan, times)) else _median(times)
-    return Race(sign * goal, target is not None, steps, seconds)
+        counts = [
+            step if step == math.inf else run.gradients_at.get(int(step), math.nan)
+            for run, step in zip(runs, arrivals, strict=True)
+        ]
+        steps[label], seconds[label], gradients[label] = map(_known_median, (arrivals, times, counts))
+    return Race(sign * goal, target is not None, steps, seconds, gradients)
 
 
 def common_times(races: list[tuple[Board, Race]]) -> dict[str, pd.DataFrame]:
@@ -70,6 +74,10 @@ def common_times(races: list[tuple[Board, Race]]) -> dict[str, pd.DataFrame]:
     seconds = pd.DataFrame({board.title: own.seconds for board, own in holding(labels)}).loc[labels]
     one_clock = all(len(board.hardware) <= 1 for board, _ in holding(labels))
     return {"steps": steps} | ({"seconds": seconds} if one_clock and seconds.notna().all(axis=None) else {})
+
+
+def _known_median(values: list[float]) -> float:
+    return math.nan if any(map(math.isnan, values)) else _median(values)
 
 
 def _median(values: list[float]) -> float:

@@ -94,7 +94,7 @@ def _add_histories(
     for position, section in enumerate(sections):
         board = section.board
         curves = {row.label: read_histories(options.results, row, most, corrupt) for row in board.rows}
-        if found := race(board, curves, options.targets.get(board.task)):
+        if found := race(board, curves, options.target_of(board.task)):
             section.details.append(details.time_to_target(board, found))
             races.append((board, found))
         if position < options.figures:

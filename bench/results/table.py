@@ -13,7 +13,8 @@ from bench.metrics import Metrics
 from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.results.scan import Scan, scan
 
-OF_A_SEED = ("id", "group", "status", "seed", "steps", "batch_seeds", "hardware", "peak_memory")
+COSTS = ("gradient_evaluations", "peak_memory")  # that a summary may lack
+OF_A_SEED = ("id", "group", "status", "seed", "steps", "batch_seeds", "hardware", *COSTS)
 OF_A_GROUP = ("group", "training", "task", "optimizer", "data", "objective", "command")
 NUMBERS = (float, int, type(None))
 
@@ -102,7 +103,7 @@ def _row(summary: dict[str, Any]) -> dict[str, Any]:
     row["batch_seeds"] = summary["seeds"]
     row["hardware"] = _hardware(summary.get("environment", {}))
     timing = {f"timing.{key}": value / summary["seeds"] for key, value in summary["timing"].items()}
-    return row | timing | numbers({"peak_memory": summary.get("peak_memory")})
+    return row | timing | numbers({key: summary.get(key) for key in COSTS})
 
 
 def _hardware(environment: dict[str, Any]) -> str | None:

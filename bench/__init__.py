@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import signal
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,15 +24,18 @@ def run(*overrides: str) -> dict[str, Any]:
     from bench.config.resolve import resolve
     from bench.errors import WorkError
     from bench.launch.execute import execute
+    from bench.results.folder import warnings_of
 
     try:
-        summary = execute(resolve(parse_single(overrides)))
+        summary = execute(resolved := resolve(parse_single(overrides)))
     finally:
         gc.unfreeze()  # importing torch froze the caller's objects too
     if summary["status"] == "crashed":
         raise WorkError(summary["cause"])
     if summary["status"] == "interrupted":
         signal.raise_signal(summary["signal"])
+    for warning in warnings_of([resolved], [summary]):
+        warnings.warn(warning, stacklevel=2)
     return summary
 
 

@@ -2,9 +2,10 @@
 
 from collections import Counter
 
-from bench.cli import Result
+from bench.cli import Result, console
 from bench.cli.progress import progress_bar
 from bench.errors import InputError
+from bench.results.folder import warnings_of
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions
@@ -26,8 +27,11 @@ def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launch
 
 
 def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> SweepResult:
-    with progress_bar(title, "percent") as on_progress:
-        return SweepResult(plan, launcher.launch(plan, on_progress, tuning))
+    with progress_bar(title, "runs") as on_progress:
+        outcome = SweepResult(plan, launcher.launch(plan, on_progress, tuning))
+    for warning in warnings_of(plan.runs, outcome.summaries):
+        console(stderr=True).print(f"warning: {warning}", soft_wrap=True)
+    return outcome
 
 
 def dry_run(plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Result:

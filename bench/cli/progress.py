@@ -4,14 +4,20 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
+from typing import Protocol
 
 from rich import progress
 
 from bench.cli import console
 
 
+class Update(Protocol):
+    def __call__(self, done: int, total: int, begun: float = 0, /) -> None:
+        """Shows that `done` of `total` are done. `begun` is the work done so far on the others."""
+
+
 @contextlib.contextmanager
-def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
+def progress_bar(title: str, unit: str) -> Iterator[Update]:
     """Yields a function of the count so far and the total."""
     terminal = console(stderr=True)
     if not terminal.is_terminal:
@@ -20,34 +26,36 @@ def progress_bar(title: str, unit: str) -> Iterator[Callable[[int, int], None]]:
     columns = (
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
-        progress.MofNCompleteColumn(),
+        progress.TextColumn("{task.fields[count]}"),
         unit,
         progress.TimeRemainingColumn(),
         "left",
     )
     with progress.Progress(*columns, console=terminal, transient=True, refresh_per_second=2) as bar:
-        task = bar.add_task(title, total=None)
+        task = bar.add_task(title, total=None, count="")
 
-        def update(done: int, total: int) -> None:
+        def update(done: int, total: int, begun: float = 0) -> None:
             if bar.tasks[0].total is None:  # what was done before says nothing of the speed
                 bar.reset(task, total=total, completed=done)
-            bar.update(task, completed=done)
+            bar.update(task, completed=done + begun, count=f"{done}/{total}")
 
         yield update
 
 
-def _lines(title: str, unit: str, write: Callable[[str], None]) -> Callable[[int, int], None]:
-    start: tuple[int, float] | None = None
-    tenth = 0
+def _lines(title: str, unit: str, write: Callable[[str], None]) -> Update:
+    start: tuple[float, float] | None = None
+    tenth, shown = 0, None
 
-    def update(done: int, total: int) -> None:
-        nonlocal start, tenth
-        reached = 10 * done // max(total, 1)
+    def update(done: int, total: int, begun: float = 0) -> None:
+        nonlocal start, tenth, shown
+        worked = done + begun
+        reached = int(10 * worked / max(total, 1))
         if start is None:
-            start = done, time.monotonic()
-        elif reached > tenth:
-            left = (total - done) * (time.monotonic() - start[1]) / (done - start[0])
+            start = worked, time.monotonic()
+        elif worked > start[0] and (reached > tenth or shown != done == total):
+            left = (total - worked) * (time.monotonic() - start[1]) / (worked - start[0])
             write(f"{title}: {done}/{total} {unit}, {timedelta(seconds=round(left))} left")
-        tenth = reached
+            shown = done
+        tenth = max(tenth, reached)
 
     return update

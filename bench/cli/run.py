@@ -14,7 +14,7 @@ from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
 from bench.metrics import Metrics
-from bench.results.folder import folder_of
+from bench.results.folder import folder_of, warnings_of
 
 
 def main(arguments: list[str]) -> Result:
@@ -27,6 +27,8 @@ def main(arguments: list[str]) -> Result:
     status = {"crashed": 1, "interrupted": 128 + summary.get("signal", 0)}.get(summary["status"], 0)
     if layout and not layout.leads:
         return Result(None, Group(), status)
+    for warning in warnings_of([run], [summary]):
+        console(stderr=True).print(f"warning: {warning}", soft_wrap=True)
     if summary["status"] == "crashed":
         console(stderr=True).print(f"error: {summary['cause']}", soft_wrap=True)
     return Result(summary, _view(title, run, summary), status)

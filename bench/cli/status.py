@@ -65,7 +65,7 @@ def _row(results: Path, summary: dict[str, Any], jobs: dict[str, str]) -> dict[s
     keys = ("id", "status", "task", "optimizer", "seed", "seeds", "steps", "planned_steps", "cause")
     log = None if summary["status"] == "pending" else str(RunFolder.of(results, summary["id"]).log)
     job = None if summary["status"] in DONE else jobs.get(summary["id"])
-    return {key: summary.get(key) for key in keys} | {"log": log, "job": job}
+    return {key: summary.get(key) for key in (*keys, "checkpoint_step")} | {"log": log, "job": job}
 
 
 def _table(runs: list[dict[str, Any]]) -> Table:
@@ -74,7 +74,8 @@ def _table(runs: list[dict[str, Any]]) -> Table:
     for run in runs:
         seeds = f"{run['seed']}–{run['seed'] + run['seeds'] - 1}" if run["seeds"] > 1 else str(run["seed"])
         steps = f"{run['steps']}/{run['planned_steps']}" if run["planned_steps"] else ""
-        details = [] if run["status"] == "finished" else [run["job"], run["cause"], run["log"]]
+        saved = run["checkpoint_step"] and f"checkpoint at step {run['checkpoint_step']}"
+        details = [] if run["status"] == "finished" else [run["job"], run["cause"], saved, run["log"]]
         detail = "\n".join(filter(None, details))
         table.add_row(run["id"], run["task"], run["optimizer"], seeds, run["status"], steps, detail)
     return table

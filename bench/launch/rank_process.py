@@ -109,6 +109,8 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
         if isinstance(error, InputError):
             raise error from None
     if ranks.leads:
+        for warning in summary.get("warnings", []):
+            log.append(folder.log, f"warning: {warning}")
         log.append(folder.log, f"{summary['status']} at step {summary['steps']}. {summary.get('cause', '')}")
     return summary
 
@@ -135,5 +137,6 @@ def _crash(session: Session, error: Exception) -> dict[str, Any]:
     outcome = Outcome("crashed", details={"cause": cause})
     try:
         return session.publish(outcome)
-    except WorkError:  # the disk is what failed
+    except WorkError as failure:  # the disk is what failed
+        folder.mark_unwritten(failure, session.checkpoint_step)
         return session.summary(outcome)

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
+import os
+import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -14,6 +18,7 @@ from bench.metrics import Metrics, from_stored, to_stored
 from bench.results.files import replacing, to_json, write_json
 from bench.results.lease import live_owner
 from bench.results.migrations import FORMAT_1_METRICS
+from bench.wording import plural
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,7 +85,33 @@ class RunFolder:
             summary = self._stored_summary()  # it may have ended just now
             if summary and summary["status"] == "running":
                 summary |= {"status": "crashed", "cause": "its process died without a word"}
+        if summary and summary["status"] not in DONE:
+            for mark in self._marks():
+                number, step = map(int, mark.name.split(".")[1:])
+                cause = (
+                    f"Cannot write {self.path}: {os.strerror(number)}. "
+                    "Make room, then run the same command again."
+                )
+                summary |= {"status": "crashed", "cause": cause, "checkpoint_step": step or None}
+                summary["steps"] = max(step, summary["steps"])
         return summary
+
+    def mark_unwritten(self, error: BaseException | None, checkpoint_step: int | None) -> None:
+        """Records why the summary could not be written, as the name of an empty file, which needs no room."""
+        while error and not isinstance(error, OSError):
+            error = error.__context__
+        with contextlib.suppress(OSError):
+            self._remove_marks()
+            if isinstance(error, OSError) and error.errno:
+                (self.path / f"unwritten.{error.errno}.{checkpoint_step or 0}").touch()
+
+    def _marks(self) -> list[Path]:
+        found = self.path.glob("unwritten.*")
+        return [path for path in found if re.fullmatch(r"unwritten\.\d{1,4}\.\d+", path.name)]
+
+    def _remove_marks(self) -> None:
+        for mark in self._marks():
+            mark.unlink(missing_ok=True)
 
     def _stored_summary(self) -> dict[str, Any] | None:
         path = self.path / "summary.json"
@@ -95,6 +126,7 @@ class RunFolder:
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         write_json(self.path / "summary.json", {"format": FORMAT} | summary)
+        self._remove_marks()
 
     def read_declared(self) -> Metrics:
         """Returns the metrics that the run declared when it started."""
@@ -137,3 +169,23 @@ class RunFolder:
 
 def folder_of(run: Run) -> RunFolder:
     return RunFolder.of(run.placement.results, run.id)
+
+
+def warnings_of(runs: Sequence[Run], summaries: Sequence[dict[str, Any]]) -> list[str]:
+    """Returns what the user must hear of runs that were just made or reused, each thing once."""
+    by_task = {summary["task"]: summary["warnings"] for summary in summaries if summary.get("warnings")}
+    lines = [line for own in by_task.values() for line in own]
+    unkept = [
+        folder_of(run).path
+        for run, summary in zip(runs, summaries, strict=True)
+        if run.placement.checkpoint.keep
+        and summary["status"] == "finished"
+        and not folder_of(run).checkpoint.exists()
+    ]
+    if unkept:
+        lines.append(
+            f"There is no checkpoint to keep: {plural(len(unkept), 'run')} had finished without "
+            f"checkpoint.keep=true. To get the weights, give another results=, or delete {unkept[0]}"
+            f"{' and the like' * (len(unkept) > 1)} and run the command again."
+        )
+    return lines

@@ -11,7 +11,9 @@ from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
 from bench.sweeps.tuning import Tuning
 
-OnProgress = Callable[[int, int], None]
+OnProgress = Callable[
+    [int, int, float], None
+]  # runs done, runs planned, and the work done on others, in runs
 
 
 class Launcher(ABC):

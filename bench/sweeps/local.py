@@ -35,12 +35,10 @@ class Local(Launcher):
     def launch(self, plan: Plan, on_progress: OnProgress, tuning: Tuning | None = None) -> Launch:
         runs = plan.missing()
         runs = runs if len(runs) == 1 and runs[0].seeds > 1 else [single_threaded(run) for run in runs]
-        slots, percent = self.slots(runs) if runs else [], 0
+        slots, reused = self.slots(runs) if runs else [], len(plan.runs) - len(runs)
 
-        def show(ended: float) -> None:
-            nonlocal percent
-            percent = max(percent, int(100 * ended / len(runs)))
-            on_progress(percent, 100)
+        def show(worked: float) -> None:
+            on_progress(reused + pool.ended, len(plan.runs), worked - pool.ended)
 
         with plan.announced(), Stop().listening(then_ignore=True) as stop:
             pool = Pool(runs, slots, stop)

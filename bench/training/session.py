@@ -4,6 +4,7 @@ An engine is a module whose `prepare(run, ranks)` loads the data, checks what on
 returns a `PreparedRun`. Every rank calls the session alike; only the leader writes.
 """
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -62,6 +63,7 @@ class Session:
         self.signal = 0  # the one that all ranks know of
         self.steps = 0
         self.planned_steps: int | None = None
+        self.checkpoint_step: int | None = None
         self.history: list[dict[str, Any]] = []
         self.training_seconds_at: list[tuple[int, float]] = []
         self._peak_memory, self._memory_before = 0, _own_memory()
@@ -89,6 +91,7 @@ class Session:
             own_figures = {"timing": self.clock.seconds, "peak_memory": self.peak_memory, "steps": self.steps}
             with self.clock.timed("checkpoints"):
                 checkpoint.save(self.folder, {"session": own | own_figures, **state})
+            self.checkpoint_step, self._published = self.steps, -math.inf  # the next step publishes it
         self._saved = time.monotonic()
 
     def resume(self) -> dict[str, Any] | None:
@@ -98,6 +101,7 @@ class Session:
             raise OSError(f"The ranks see different checkpoints in {self.folder.path}. Use a shared disk.")
         if state:
             own = state["session"]
+            self.checkpoint_step = own["steps"]
             self.history, self.training_seconds_at = own["history"], own["training_seconds_at"]
             self.clock.claimed, self._peak_memory, self.steps = (
                 own["timing"],
@@ -121,6 +125,7 @@ class Session:
             "status": outcome.status,
             "steps": self.steps,
             "planned_steps": self.planned_steps,
+            "checkpoint_step": None if outcome.status in DONE else self.checkpoint_step,
             "plan": asdict(self.prepared.plan),
             "metrics": outcome.metrics,
             "timing": self.clock.seconds,

@@ -30,6 +30,10 @@ class DatasetData(ShuffledData[Any]):
             for column, tensor in enumerate(_columns(dataset))
         }
 
+    def examples(self, split: str, indices: np.ndarray) -> Any:
+        """Returns these examples of a split as one batch."""
+        return self._examples(split, indices)
+
     def _examples(self, split: str, indices: np.ndarray) -> Any:
         dataset = self.datasets[split]
         if columns := _columns(dataset):

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
@@ -21,6 +22,7 @@ from bench.measures.measurement import Measurement, Step, Subject
 from bench.measures.measurements import Measurements, as_floats, present_gradients, stepped_weights
 from bench.norms import squared_norm
 from bench.probes.draws import Losses, draw_gradient, trainable
+from bench.probes.generators import own_generators
 from bench.probes.prober import Prober
 from bench.probes.schedule import ProbeSchedule
 from bench.results.migrations import upgrade_callback_state
@@ -112,9 +114,12 @@ class MeasurementCallback(Callback):
         else:
             raise ValueError(f"{type(self).__name__} needs the run's length. Set max_steps, or pass steps=.")
         module, losses = trainer.lightning_module, self._losses or training_step_losses(trainer)
-        return Prober(
-            module, schedule, lambda rng: draw_gradient(module, trainable(weights.values()), losses, rng)
-        )
+
+        def draw(rng: np.random.Generator) -> list[Tensor]:
+            own = own_generators(module, losses, trainer.train_dataloader)
+            return draw_gradient(module, trainable(weights.values()), losses, rng, own)
+
+        return Prober(module, schedule, draw)
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         if self.measurements and self.measurements.is_probe_due(self.steps + 1):

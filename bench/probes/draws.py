@@ -12,7 +12,8 @@ from lightning import LightningModule, Trainer
 from torch import Tensor, nn
 
 from bench.norms import add_gradients, squared_norm
-from bench.seeding import forked_globals, seed_globals
+from bench.probes.generators import Generator, forked, seed_all
+from bench.seeding import forked_globals
 from datamodules.streams import stream
 from optimizers.torch_private import foreach_div_
 
@@ -23,9 +24,13 @@ LEAST_LOSS_SCALE = 2**-16  # a gradient that overflows even at this scale is not
 
 
 def draw_gradient(
-    module: LightningModule, parameters: Sequence[Tensor], losses: Losses, rng: np.random.Generator
+    module: LightningModule,
+    parameters: Sequence[Tensor],
+    losses: Losses,
+    rng: np.random.Generator,
+    own: Sequence[Generator],
 ) -> list[Tensor]:
-    """Returns one minibatch's gradient.
+    """Returns one minibatch's gradient. `own` are the generators that the module and its data hold.
 
     In fp16 the loss is scaled as in training. An overflow repeats the same draw at a smaller scale.
     """
@@ -33,7 +38,8 @@ def draw_gradient(
     scale, start = scaler.get_scale() if scaler else 1.0, rng.bit_generator.state
     while True:
         rng.bit_generator.state = start
-        with untouched(module), torch.enable_grad():
+        with untouched(module, own), torch.enable_grad():
+            seed_draw(module, rng, own)
             gradient = _scaled_gradient(module, parameters, losses, rng, scale)
         _average_over_ranks(gradient, module.trainer.world_size)
         if not scaler:
@@ -52,7 +58,6 @@ def _scaled_gradient(
     scale: float,
 ) -> list[Tensor]:
     trainer = module.trainer
-    seed_draw(module, rng)
     total: list[Tensor] = []
     parts: Iterator[Tensor] | None = None
     while True:
@@ -67,9 +72,9 @@ def _scaled_gradient(
         )  # autograd may alias or broadcast
 
 
-def seed_draw(module: LightningModule, rng: np.random.Generator) -> None:
+def seed_draw(module: LightningModule, rng: np.random.Generator, own: Sequence[Generator]) -> None:
     """Seeds dropout and the like for a draw, differently on each rank."""
-    seed_globals(of_this_rank(rng, module.trainer), module.device)
+    seed_all(of_this_rank(rng, module.trainer), module.device, own)
 
 
 def of_this_rank(shared: np.random.Generator, trainer: Trainer) -> np.random.Generator:
@@ -85,14 +90,17 @@ def _average_over_ranks(gradient: list[Tensor], ranks: int) -> None:
 
 
 @contextlib.contextmanager
-def untouched(module: nn.Module) -> Iterator[None]:
-    """Has the module work on copies of its buffers, carried state and metrics, and log nothing."""
+def untouched(module: nn.Module, own: Sequence[Generator] = ()) -> Iterator[None]:
+    """Has the module work on copies of its buffers, carried state and metrics, and log nothing.
+
+    The global generators and its `own` are put back afterwards.
+    """
     before = [(vars(part), dict(vars(part))) for part in module.modules()]
     for attributes, _ in before:
         attributes.update({name: _copy(value) for name, value in attributes.items()})
     vars(module).update(log=_ignore, log_dict=_ignore)
     try:
-        with forked_globals(next(module.parameters()).device):
+        with forked_globals(next(module.parameters()).device), forked(own):
             yield
     finally:
         for attributes, saved in before:

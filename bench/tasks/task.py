@@ -1,11 +1,15 @@
 """What a task brings: a model, data and a loss."""
 
+import contextlib
 import inspect
+import math
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.parameter import is_lazy
 from torch.utils.data import Dataset
 
 from bench.config.run_config import RunConfig
@@ -31,7 +35,9 @@ class Loss(NamedTuple):
 class Task(nn.Module):
     """Subclass this, build the model in `__init__`, and define `datasets` and `loss`.
 
-    The arguments of `__init__` are the task's settings, as in `task.width=32`.
+    The arguments of `__init__` are the task's settings, as in `task.width=32`. If the loss is not a mean
+    over a batch's rows, define `weight(self, batch)` to return what it is a mean over, such as the number
+    of real tokens. This class has no such method, so that a parameter can still be named `weight`.
     """
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run
@@ -42,6 +48,9 @@ class Task(nn.Module):
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
         """Returns the training, validation and test sets. `folder` is the run's `data=`."""
         raise NotImplementedError(f"{type(self).__name__} needs a method datasets(self, folder)")
+
+    def build_from_data(self, train: Dataset[Any]) -> None:
+        """Builds what depends on the data. It follows `datasets`, with the random numbers of the seed."""
 
     def loss(self, batch: Any) -> Tensor:
         """Returns the mean loss over a batch."""
@@ -63,10 +72,13 @@ class Task(nn.Module):
         if folder:  # before the task can write to it
             config.check_data(identify("any", folder))
         task = cls(**config.task.settings)
-        with forked_globals(torch.device("cpu")):
-            seed_globals(stream(0, "data sets"), torch.device("cpu"))  # a split must not move with the seed
-            train, val, test = task.datasets(folder)
-        return task, ready(DatasetData(train, val, test, config.batch_size, seed))
+        train, val, test = _fixed_datasets(task, folder)
+        data = ready(DatasetData(train, val, test, config.batch_size, seed))
+        task.build_from_data(train)
+        if any(map(is_lazy, [*task.parameters(), *task.buffers()])):  # they take their shapes from a batch
+            with torch.no_grad(), in_evaluation_mode(task):
+                task.training_loss(data.batch(0, slice(None)), (), torch.default_generator)
+        return task, data
 
     def use_kernels(self, accelerator: str) -> list[str]:
         """Turns on the special kernels that the task has for this device, and returns their names."""
@@ -83,8 +95,10 @@ class Task(nn.Module):
         return Loss(loss, loss.detach())
 
     def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Tensor], Carry]:
-        """Returns sums over the batch, among them its `count` of examples."""
-        count = torch.tensor(_length(batch))
+        """Returns sums over the batch, among them its `count`: the rows, or the task's `weight`."""
+        count = torch.tensor(weight_of(self, batch), dtype=torch.float64)
+        if not count:  # a mean over nothing is NaN
+            return {"count": count}, ()
         means = self.scores(batch)
         return {"count": count} | {
             name: torch.as_tensor(mean).double() * count for name, mean in means.items()
@@ -127,6 +141,55 @@ class Task(nn.Module):
             "objective": cls.objective,
             "batch_norm": cls.batch_norm or (not required and has_batch_norm(cls())),
         }
+
+
+def _fixed_datasets(task: Task, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
+    """Returns the data sets, which are the same for every seed. Refuses weights that would be so too."""
+    before = {x: x.detach().clone() for x in task.parameters() if not is_lazy(x)}
+    with forked_globals(torch.device("cpu")):
+        seed_globals(stream(0, "data sets"), torch.device("cpu"))
+        start = torch.get_rng_state()
+        datasets = task.datasets(folder)
+        has_drawn = not torch.equal(start, torch.get_rng_state())
+    for name, x in task.named_parameters():
+        if is_lazy(x) or not x.requires_grad or not x.numel() or (x == x.flatten()[0]).all():
+            continue
+        # A bias may well be set from the data's statistics, and any weight from a file.
+        if x not in before or (has_drawn and x.dim() > 1 and not torch.equal(x, before[x])):
+            raise InputError(
+                f"{type(task).__name__}.datasets sets the weights '{name}', so every seed would start from "
+                "the same ones. Build the model in __init__ or, if it depends on the data, in "
+                "build_from_data(self, train), which is called after datasets."
+            )
+    return datasets
+
+
+def has_weight(task: Task) -> bool:
+    """Returns whether the task defines the method `weight`."""
+    return callable(getattr(type(task), "weight", None))
+
+
+def weight_of(task: Task, batch: Any) -> float:
+    """Returns what the batch's mean loss is a mean over: the task's `weight`, or else its rows."""
+    if not has_weight(task):
+        return _length(batch)
+    weight = task.weight(batch)  # type: ignore[operator]
+    with contextlib.suppress(TypeError, ValueError, RuntimeError):
+        if 0 <= (number := float(weight)) < math.inf:
+            return number
+    raise InputError(
+        f"{type(task).__name__}.weight must return one number, 0 or more, such as the batch's real tokens."
+    )
+
+
+@contextlib.contextmanager
+def in_evaluation_mode(task: nn.Module) -> Iterator[None]:
+    """Calls `eval()`, and afterwards gives each layer its own mode back, as `train()` would not."""
+    modes = {part: part.training for part in task.modules()}
+    task.eval()
+    yield
+    for part, mode in modes.items():
+        part.training = mode
 
 
 def ready(data: SteppedData[Any]) -> SteppedData[Any]:

@@ -17,6 +17,7 @@ from bench.lightning_private import switch_off_signal_handling
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
 from bench.probes.draws import trainable
+from bench.probes.generators import own_generators
 from bench.seeding import seed_globals
 from bench.tasks.task import has_batch_norm
 from bench.training.collectives import Ranks
@@ -25,6 +26,7 @@ from bench.training.parts import RunParts
 from bench.training.plan import plan_neural_step
 from bench.training.session import Outcome, PreparedRun, Session
 from bench.training.step_loop import StepLoop
+from bench.training.task_checks import check_splitting
 from datamodules.streams import stream
 from optimizers.loading import load_object
 
@@ -43,18 +45,20 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     task_class = load_object(sources["task"])
     seed_globals(stream(run.seed, "initial weights"), device)
     task, data = task_class.create(config, run.placement.data, run.seed)
+    generators = own_generators(task, data)  # before an optimizer's hooks lead from the task to its own
     if source := getattr(data, "source", None):
         config.check_data(source)
     if has_batch_norm(task) and not config.device_batch and ranks.size * config.accumulate > 1:
         raise InputError(
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
+    check_splitting(task.to(device), data.to(device), generators, ranks, config.accumulate)
     optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.settings)
 
     kinds = chosen_measurements(run.configuration)
     steps = config.steps or config.epochs * data.steps_per_epoch
     plan = plan_neural_step(run, task, optimizer, kinds, steps)
-    parts = RunParts(config, task, data.to(device), optimizer, kinds, plan, steps, ranks, device)
+    parts = RunParts(config, task, data.to(device), optimizer, kinds, plan, steps, ranks, device, generators)
     declared = declared_metrics(kinds, task.declared_scores()) | by_name([SKIPPED_STEPS])
     return PreparedRun(lambda session: _train(parts, session), plan, declared)
 

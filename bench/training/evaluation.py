@@ -6,9 +6,10 @@ from collections.abc import Iterator
 
 import torch
 
-from bench.seeding import seed_globals
+from bench.errors import InputError
+from bench.probes.generators import seed_all
 from bench.snapshots import restoring
-from bench.tasks.task import Carry, has_batch_norm
+from bench.tasks.task import Carry, has_batch_norm, in_evaluation_mode
 from bench.training.module import TrainingModule
 from bench.training.parts import RunParts
 from datamodules.stepped import Split
@@ -23,29 +24,20 @@ def evaluate(parts: RunParts, split: Split) -> dict[str, float]:
     """Returns the task's scores on a split, as `val_loss` and so on. All ranks call this."""
     task, ranks = parts.task, parts.ranks
     ranks.share_from_leader(list(task.buffers()))
-    seed_globals(stream(0, "evaluation"), parts.device)
+    seed_all(stream(0, "evaluation"), parts.device, parts.generators)
     sums: dict[str, torch.Tensor] = {}
     carry: Carry = ()
-    with _in_evaluation_mode(task):
+    with in_evaluation_mode(task):
         for batch in parts.data.evaluation(split, ranks.rank, ranks.size):
             more, carry = task.score_sums(batch, carry)
-            sums = {name: sums.get(name, 0) + value for name, value in more.items()}
+            sums |= {name: sums.get(name, 0) + value for name, value in more.items()}
     totals: Counter[str] = Counter()
     for share in ranks.gather({name: value.item() for name, value in sums.items()}):
         totals.update(share)
-    count = totals.pop("count")
+    if not (count := totals.pop("count")):
+        raise InputError(f"The task's weight() is 0 on all of the {split} data. Give it something to score.")
     scores = task.final_scores({name: total / count for name, total in totals.items()})
     return {f"{split}_{name}": value for name, value in scores.items()}
-
-
-@contextlib.contextmanager
-def _in_evaluation_mode(task: torch.nn.Module) -> Iterator[None]:
-    """Calls `eval()`, and afterwards gives each layer its own mode back, as `train()` would not."""
-    modes = {part: part.training for part in task.modules()}
-    task.eval()
-    yield
-    for part, mode in modes.items():
-        part.training = mode
 
 
 @contextlib.contextmanager
@@ -71,7 +63,7 @@ def refresh_batch_norm(module: TrainingModule) -> None:
         norm.momentum = None  # type: ignore[assignment]  # a plain mean
     for index in range(min(REFRESH_BATCHES, module.parts.steps)):
         rng = stream(module.parts.data.seed, "batch norm", index)
-        seed_globals(rng, module.device)
+        seed_all(rng, module.device, module.parts.generators)
         batch = module.parts.data.draw(rng, module.gradients.rows(0))
         module.task.training_loss(batch, (), module.gradients.shared.manual_seed(index))
     for norm, momentum in zip(norms, momenta, strict=True):

@@ -5,7 +5,7 @@ generator state, and ranks and accumulation only decide who takes which rows of 
 """
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -15,8 +15,9 @@ from torch import Tensor
 
 from bench.norms import largest_entries
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
+from bench.probes.generators import seed_all
 from bench.seeding import seed_globals
-from bench.tasks.task import Carry, Loss
+from bench.tasks.task import Carry, Loss, has_weight, weight_of
 from bench.training.fast.graphs import Graphs
 from bench.training.fast.replay import Replayer
 from bench.training.parts import RunParts
@@ -40,6 +41,7 @@ class Gradients:
         )
         self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
         self._replayer = Replayer(parts.task, graphs, shared) if "gradient" in parts.plan.graphs else None
+        self._generators = parts.generators
         self.batches = 0  # more than the steps taken, where loss scaling skipped one
         self._carries: list[Carry] = [()] * self._accumulate  # what the last batch left, for each part
         self._next_carries = self._carries
@@ -77,7 +79,8 @@ class Gradients:
     def _pass(self, factor: float) -> Tensor:
         if not self._usable_replayer() or not self._is_in_place:
             self._optimizer.zero_grad()
-        losses = [self._backward(part, factor) for part in range(self._accumulate)]
+        shares = self._shares(map(self._seeded_batch, range(self._accumulate)))
+        losses = [self._backward(part, factor, share) for part, share in enumerate(shares)]
         if not self._passes:
             self._next_carries = [loss.carry for loss in losses]
         self._passes += 1
@@ -88,16 +91,38 @@ class Gradients:
             seed_globals(stream(self._data.seed, "optimizer", self.batches, self._passes), mean.device)
         return self._ranks.mean(mean)
 
-    def _backward(self, part: int, factor: float) -> Loss:
+    def _seeded_batch(self, part: int) -> Any:
+        """Seeds the generators for one of this rank's parts of the batch, and returns that part."""
+        rows = self.rows(part)
+        rng = stream(self._data.seed, "step", self.batches, rows.start)
+        seed_all(rng, self._module.device, self._generators)
+        return self._data.batch(self.batches, rows)
+
+    def _shares(self, batches: Iterable[Any]) -> list[float]:
+        """Returns each part's `weight` over the mean on all ranks. It reads `batches` only if it must."""
+        if has_weight(self._task) and self._ranks.size * self._accumulate > 1:
+            weights = [weight_of(self._task, batch) for batch in batches]
+            if mean := float(np.mean(self._ranks.gather(weights))):
+                return [weight / mean for weight in weights]
+        return [1.0] * self._accumulate
+
+    def _loss(self, batch: Any, carry: Carry, share: float) -> Loss:
+        """Returns a part's loss, scaled so that the plain mean over the parts is the whole batch's."""
+        loss = self._task.training_loss(batch, carry, self.shared)
+        if not share:  # a mean over nothing is NaN, but the ranks still wait for a backward pass
+            zero = next(x for x in self._task.parameters() if x.requires_grad).flatten()[:0].sum()
+            return Loss(zero, zero.detach(), loss.carry)
+        return loss if share == 1 else Loss(loss.objective * share, loss.reported * share, loss.carry)
+
+    def _backward(self, part: int, factor: float, share: float) -> Loss:
         """Adds the gradient of one of this rank's parts of the batch to `.grad`."""
-        module, seed, rows = self._module, self._data.seed, self.rows(part)
-        seed_globals(stream(seed, "step", self.batches, rows.start), module.device)
+        module, seed = self._module, self._data.seed
         self.shared.manual_seed(int(stream(seed, "weight masks", self.batches).integers(2**63)))
         with module.trainer.precision_plugin.forward_context():
-            batch, carry = self._data.batch(self.batches, rows), self._carries[part]
+            batch, carry = self._seeded_batch(part), self._carries[part]
             if self._replayer:
                 return self._replay(self._replayer, batch, carry)
-            loss = self._task.training_loss(batch, carry, self.shared)
+            loss = self._loss(batch, carry, share)
         strategy: Any = module.trainer.strategy
         waits = self._ranks.size > 1 and part < self._accumulate - 1  # ranks average after the last part
         with strategy.block_backward_sync() if waits else contextlib.nullcontext():
@@ -123,22 +148,27 @@ class Gradients:
         """Returns the gradient of an independent batch, for a probe. It leaves no trace in the run."""
 
         def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
-            for batch in self._drawn_batches(rng):
-                yield self._task.training_loss(batch, (), self.shared).objective / self._accumulate
+            batches, shared_seed = self._drawn_batches(rng)
+            parts = list(batches) if has_weight(self._task) else batches  # weighed before any is used
+            for share, batch in zip(self._shares(parts), parts, strict=True):
+                self.shared.manual_seed(shared_seed)
+                yield self._loss(batch, (), share).objective / self._accumulate
 
         replayer = self._usable_replayer()
         if not replayer or len(weights) != len(replayer.parameters):
-            return draw_gradient(self._module, weights, drawn_losses, rng)
-        seed_draw(self._module, rng)  # each step seeds the generators anew, so none has to be put back
+            return draw_gradient(self._module, weights, drawn_losses, rng, self._generators)
+        seed_draw(self._module, rng, self._generators)  # each step seeds them anew, so none is put back
+        batches, shared_seed = self._drawn_batches(rng)
+        self.shared.manual_seed(shared_seed)
         with self._module.trainer.precision_plugin.forward_context():
-            replayer(next(self._drawn_batches(rng)), (), is_probe=True)
+            replayer(next(batches), (), is_probe=True)
         return replayer.copies()
 
-    def _drawn_batches(self, rng: np.random.Generator) -> Iterator[Any]:
+    def _drawn_batches(self, rng: np.random.Generator) -> tuple[Iterator[Any], int]:
+        """Returns this rank's parts of an independent batch, and the seed of `shared` for each of them."""
         data_seed, shared_seed = rng.integers(2**63, size=2).tolist()
-        for part in range(self._accumulate):
-            self.shared.manual_seed(shared_seed)
-            yield self._data.draw(np.random.default_rng(data_seed), self.rows(part))
+        rows = map(self.rows, range(self._accumulate))
+        return (self._data.draw(np.random.default_rng(data_seed), own) for own in rows), shared_seed
 
     def rows(self, part: int) -> slice:
         """Returns the rows of the global batch that make one of this rank's parts."""

@@ -1,5 +1,6 @@
 """What a neural run is made of, all built and checked before its folder is touched."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ from torch.optim import Optimizer
 
 from bench.config.run_config import RunConfig
 from bench.measures.measurements import Kinds
+from bench.probes.generators import Generator
 from bench.schedules import lr_factor
 from bench.tasks.task import Task
 from bench.training.collectives import Ranks
@@ -27,6 +29,7 @@ class RunParts:
     steps: int  # T, the optimizer steps to take
     ranks: Ranks
     device: torch.device
+    generators: Sequence[Generator] = ()  # that the task and its data hold
 
     @cached_property
     def dimension(self) -> int:

@@ -13,6 +13,7 @@ from bench.training.losses import LossLog
 from bench.training.module import TrainingModule
 from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session
+from bench.training.task_checks import task_warnings
 from optimizers.torch_private import seconds_spent_compiling
 
 CURVE_POINTS = 200
@@ -119,6 +120,8 @@ class StepLoop(Callback):
             scores = (self.scored.kept.get("scores") or evaluate(self.parts, "val")) | evaluate(
                 self.parts, "test"
             )
+            if warnings := task_warnings(self.parts):
+                details["warnings"] = warnings
         metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured
         if self.parts.config.precision == "fp16":
             metrics["skipped_steps"] = self.module.gradients.batches - t

@@ -1,0 +1,116 @@
+"""The random generators that a task holds itself, which are seeded for each step as the global ones are."""
+
+import contextlib
+import gc
+import itertools
+import random
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+import torch
+from lightning import Trainer
+
+from bench.plugins.sources import is_library
+from bench.seeding import seed_globals
+
+Generator = np.random.BitGenerator | np.random.RandomState | random.Random | torch.Generator
+NOT_SEARCHED = (
+    str,
+    bytes,
+    int,
+    float,
+    set,
+    frozenset,
+    np.ndarray,
+    torch.Tensor,
+    random.SystemRandom,
+    Trainer,
+    torch.optim.Optimizer,
+)
+MOST_ITEMS = 1000  # that are searched in one list or dictionary, which may be a whole data set
+
+
+def own_generators(*owners: Any) -> list[Generator]:
+    """Returns the generators that `owners` hold, or that their code names, in an order that never varies."""
+    shared = [random.seed.__self__, np.random.get_bit_generator(), np.random.rand.__self__]  # type: ignore[attr-defined]
+    seen = {id(one): one for one in [*shared, torch.default_generator, *torch.cuda.default_generators]}
+    found, waiting = [], list(owners)
+    while waiting:
+        value = waiting.pop()
+        if id(value) not in seen and not issubclass(type(value), NOT_SEARCHED):
+            seen[id(value)] = value
+            if issubclass(type(value), Generator):
+                found.append(value)
+            else:
+                waiting.extend(_held_by(value))
+    return found
+
+
+def _held_by(value: Any) -> Iterable[Any]:
+    """Returns what a value refers to. The variables of a library's modules and classes are not the task's."""
+    kind = type(value)
+    if kind is np.random.Generator:
+        return [value.bit_generator]
+    if kind in (list, tuple, dict):
+        return itertools.islice(value.values() if kind is dict else value, MOST_ITEMS)
+    if kind is FunctionType:
+        names = _names(value.__code__) if _is_own(value.__code__.co_filename) else []
+        return [
+            value.__closure__,
+            value.__defaults__,
+            value.__kwdefaults__,
+            *map(value.__globals__.get, names),
+        ]
+    if issubclass(kind, type):
+        file = getattr(sys.modules.get(value.__module__), "__file__", None)
+        return [*vars(value).values(), *value.__bases__] if _is_own(file) else []
+    if issubclass(kind, ModuleType):
+        return list(vars(value).values()) if _is_own(vars(value).get("__file__")) else []
+    return [kind, *gc.get_referents(value)]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
+    return [*code.co_names, *(name for constant in inner for name in _names(constant))]
+
+
+@cache
+def _is_own(file: str | None) -> bool:
+    return file is not None and not file.startswith("<") and not is_library(Path(file).resolve())
+
+
+def seed_all(rng: np.random.Generator, device: torch.device, own: Sequence[Generator]) -> None:
+    """Seeds the global generators, and gives each of a task's `own` a stream of its own."""
+    seed_globals(rng, device)
+    for generator in own:
+        seed = int(rng.integers(2**63))
+        if isinstance(generator, torch.Generator):
+            generator.manual_seed(seed)
+        elif isinstance(generator, random.Random):
+            generator.seed(seed)
+        elif isinstance(generator, np.random.RandomState):
+            bits = getattr(np.random, generator.get_state(legacy=False)["bit_generator"])
+            generator.set_state(np.random.RandomState(bits(seed)).get_state(legacy=False))
+        else:
+            generator.state = type(generator)(seed).state
+
+
+@contextlib.contextmanager
+def forked(own: Sequence[Generator]) -> Iterator[None]:
+    """Puts the generators back as they were after the block."""
+    with contextlib.ExitStack() as stack:
+        for generator in own:
+            if isinstance(generator, torch.Generator):
+                stack.callback(generator.set_state, generator.get_state())
+            elif isinstance(generator, random.Random):
+                stack.callback(generator.setstate, generator.getstate())
+            elif isinstance(generator, np.random.RandomState):
+                stack.callback(generator.set_state, generator.get_state(legacy=False))
+            else:
+                stack.callback(setattr, generator, "state", generator.state)
+        yield

@@ -1,0 +1,103 @@
+"""Notices what in a task would make its numbers depend on how the run is carried out."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from bench.errors import InputError
+from bench.probes.draws import trainable, untouched
+from bench.probes.generators import Generator, own_generators, seed_all
+from bench.tasks.task import Task, weight_of
+from bench.training.collectives import Ranks
+from bench.training.parts import RunParts
+from datamodules.datasets import DatasetData
+from datamodules.stepped import SteppedData
+from datamodules.streams import stream
+from optimizers.torch_private import BatchNorm
+
+ROWS, PIECES = 32, 8
+# Far above what rounding does in float32 or TF32. An untrained model has nearly the same loss on every token,
+# so that only its gradient tells.
+RELATIVE_GAPS, ABSOLUTE_GAP = {"loss": 1e-3, "gradient": 5e-2}, 1e-5
+
+
+def check_splitting(
+    task: Task, data: SteppedData[Any], own: Sequence[Generator], ranks: Ranks, accumulate: int
+) -> None:
+    """Refuses a run that would split its batches, if the parts do not add up to the batch."""
+    if (parts := ranks.size * accumulate) == 1:
+        return
+    rows = min(ROWS, max(4, data.batch_size // parts))  # a backward pass over more may not fit in memory
+    found = _split_fault(task, data, own, "loss", ROWS) or _split_fault(task, data, own, "gradient", rows)
+    for fault in filter(None, ranks.gather(found)):
+        raise InputError(f"Accumulation and several devices would change the gradient. {fault}")
+
+
+def task_warnings(parts: RunParts) -> list[str]:
+    """Returns a line for each fault that shows in a task once it is trained."""
+    warnings = []
+    if fault := _split_fault(parts.task, parts.data, parts.generators, "loss", ROWS):
+        gradients = " and gradients" * (parts.ranks.size * parts.config.accumulate > 1)
+        warnings.append(f"The scores{gradients} are means of means, and not over all examples. {fault}")
+    if any(found not in parts.generators for found in own_generators(parts.task, parts.data)):
+        warnings.append(
+            f"{type(parts.task).__name__} made a random generator during training, so probes, evaluations "
+            "and resuming can change its result. Make the generator in __init__."
+        )
+    return warnings
+
+
+def _split_fault(
+    task: Task, data: SteppedData[Any], own: Sequence[Generator], of: str, most: int
+) -> str | None:
+    """Says how the loss or gradient of some examples differs from the mean over their parts, if it does."""
+    is_coupled = task.batch_norm or any(
+        isinstance(layer, BatchNorm) and not layer.track_running_stats for layer in task.modules()
+    )
+    if is_coupled or not isinstance(data, DatasetData):
+        return None
+    eps = max((torch.finfo(x.dtype).eps for x in task.parameters() if x.is_floating_point()), default=0)
+
+    def mean(split: str, pieces: list[np.ndarray], seed: int) -> Tensor:
+        with untouched(task, own), torch.set_grad_enabled(of == "gradient"):
+            seed_all(stream(seed, "split check"), data.device, own)
+            return _weighted_mean(task.eval(), [data.examples(split, rows) for rows in pieces])
+
+    for split in ("train", "val"):
+        if (size := len(data.datasets[split])) < 2:  # type: ignore[arg-type]
+            continue
+        rows = stream(0, "split check").choice(size, min(size, most), replace=False)
+        try:
+            whole = mean(split, [rows], 0)
+            if any((mean(split, [rows], seed) - whole).norm() > 1e-5 * whole.norm() for seed in (1, 2)):
+                continue  # the loss is random even in evaluation mode
+            gap = (mean(split, np.array_split(rows, max(2, min(PIECES, len(rows) // 2))), 0) - whole).norm()
+        except InputError:
+            raise
+        except Exception:  # a loss need not take batches of these sizes, in evaluation mode
+            continue
+        if (
+            whole.isfinite().all()
+            and not gap <= max(RELATIVE_GAPS[of], 8 * eps) * whole.norm() + ABSOLUTE_GAP
+        ):
+            return (
+                f"{type(task).__name__}.loss depends on how a batch is split: over the parts of {len(rows)} "
+                f"examples, the mean {of} is off by {gap / whole.norm():.1%}. Return a mean, and define "
+                "weight(self, batch) as what it is a mean over, such as the real tokens. "
+                "If the loss couples a batch's examples, declare batch_norm = True."
+            )
+    return None
+
+
+def _weighted_mean(task: Task, batches: list[Any]) -> Tensor:
+    """Returns the mean of the batches' losses or, where autograd is on, of their gradients."""
+    weights = [weight_of(task, batch) for batch in batches]
+    total = sum(w * task.loss(batch).double() for w, batch in zip(weights, batches, strict=True) if w)
+    loss = torch.as_tensor(total / sum(weights))
+    if not torch.is_grad_enabled():
+        return loss
+    gradients = torch.autograd.grad(loss, trainable(task.parameters()), materialize_grads=True)
+    return torch.cat([gradient.to_dense().flatten() for gradient in gradients])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import signal
+import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -24,12 +25,16 @@ def run(*overrides: str) -> dict[str, Any]:
     from bench.config.resolve import resolve
     from bench.errors import WorkError
     from bench.launch.from_python import execute_apart
+    from bench.results.folder import warnings_of
 
-    summary = execute_apart(resolve(parse_single(overrides), this_machine()))
+    resolved = resolve(parse_single(overrides), this_machine())
+    summary = execute_apart(resolved)
     if summary["status"] == "crashed":
         raise WorkError(summary["cause"])
     if summary["status"] == "interrupted":
         signal.raise_signal(summary["signal"])
+    for warning in warnings_of([resolved], [summary]):
+        warnings.warn(warning, stacklevel=2)
     return summary
 
 

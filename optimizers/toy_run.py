@@ -1,12 +1,18 @@
 """The small training problem on which `checks` tries an optimizer."""
 
+import contextlib
+import random
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from optimizers.modes import evaluating, set_mode
 from optimizers.registry import create, resolve
+from optimizers.state import OptimizerState, read_plain
 from optimizers.stepping import step_with_closure
 
 
@@ -27,21 +33,30 @@ class Model(nn.Module):
 
 
 class ToyRun:
-    """A run from fixed weights. It has its own stream of torch's random numbers, so runs can interleave."""
+    """A run from fixed weights. As in a real run, each step seeds the global generators anew."""
 
     def __init__(self, name: str, hyper: dict[str, Any]) -> None:
-        self.name, self.hyper = name, hyper
-        torch.default_generator.manual_seed(0)
+        self.name, self.hyper, self.taken = name, hyper, 0
+        _seed(0)
         self.model = Model()
-        self.random_state = torch.get_rng_state()
         self.restart(self.model)
 
     def restart(self, params: Any) -> None:
         """Replaces the optimizer with a new one."""
-        torch.set_rng_state(self.random_state)
+        _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
-        self.random_state = torch.get_rng_state()
+        self._state = OptimizerState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
+
+    def save(self, path: Path) -> None:
+        state = {"model": self.model.state_dict(), "optimizer": self._state.save(), "taken": self.taken}
+        torch.save(state, path)
+
+    def load(self, path: Path) -> None:
+        state = read_plain(path)
+        self.taken = state["taken"]
+        self.model.load_state_dict(state["model"])
+        self._state.load(state["optimizer"])
 
     def groups(self) -> list[dict[str, Any]]:
         """The groups in which the optimizer wants the model."""
@@ -58,15 +73,15 @@ class ToyRun:
         def closure() -> Any:
             self.model.zero_grad()
             loss = self.model() * scale
-            loss.backward()
+            loss.backward(create_graph=getattr(self.optimizer, "needs_graph", False))
             return loss
 
-        torch.set_rng_state(self.random_state)
         step = step_with_closure(self.optimizer) or (lambda _: self.optimizer.step())
         for _ in range(steps):
+            self.taken += 1
+            _seed(self.taken)
             closure()
             step(closure)
-        self.random_state = torch.get_rng_state()
         return self.weights()
 
     def weights(self) -> Tensor:
@@ -79,3 +94,21 @@ class ToyRun:
 
 def joined(tensors: list[Tensor]) -> Tensor:
     return torch.cat([x.detach().flatten() for x in tensors])
+
+
+@contextlib.contextmanager
+def kept_generators() -> Iterator[None]:
+    """Puts back the global generators, which a toy run seeds."""
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    try:
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def _seed(seed: int) -> None:
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.default_generator.manual_seed(seed)

@@ -13,10 +13,11 @@ from bench.lab.experiment import Experiment
 from bench.norms import clip_factor
 from bench.schedules import Scheduled
 from bench.seeding import seed_globals
-from bench.training.optimizer_state import OptimizerState
+from bench.training.checkpoint import restore
 from datamodules.streams import stream
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
+from optimizers.state import OptimizerState
 from optimizers.stepping import step_with_closure
 
 
@@ -124,4 +125,4 @@ class SeedBySeedStepper:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         for row, saved in enumerate(state["optimizers"]):
             self._points[row].detach().copy_(self._x[row])
-            self._states[row].load(saved)
+            restore(self._states[row], saved)

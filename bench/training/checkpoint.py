@@ -1,7 +1,6 @@
 """Checkpoints: written whole or not at all, and read as plain data, so that loading one runs no code."""
 
 import pickle
-from collections import defaultdict, deque
 from typing import Any
 
 import torch
@@ -10,8 +9,8 @@ from bench.errors import InputError
 from bench.results.files import replacing
 from bench.results.folder import FORMAT, RunFolder
 from bench.results.migrations import upgrade_checkpoint
-
-CONTAINERS: list[Any] = [defaultdict, deque, dict, list]  # that optimizers keep their state in
+from optimizers.errors import OptimizerError
+from optimizers.state import OptimizerState, read_plain
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:
@@ -24,8 +23,7 @@ def load(folder: RunFolder) -> dict[str, Any] | None:
     if not path.exists():
         return None
     try:
-        with torch.serialization.safe_globals(CONTAINERS):
-            state = torch.load(path, map_location="cpu", weights_only=True)
+        state = read_plain(path)
     except pickle.UnpicklingError:
         problem = "holds more than tensors and plain values, and loading it could run code"
     except (RuntimeError, EOFError, OSError, LookupError, ValueError):
@@ -39,3 +37,11 @@ def load(folder: RunFolder) -> dict[str, Any] | None:
             return upgrade_checkpoint(state)
         problem = "belongs to another run or version"
     raise InputError(f"{path} {problem}. Delete it to start this run afresh.")
+
+
+def restore(optimizer: OptimizerState, saved: dict[str, Any]) -> None:
+    """Loads an optimizer's part of a checkpoint, or refuses to go on from a wrong state."""
+    try:
+        optimizer.load(saved)
+    except OptimizerError as error:
+        raise InputError(f"{error} Delete checkpoint.pt to start this one afresh.") from None

@@ -16,13 +16,14 @@ from bench.probes.prober import Prober
 from bench.probes.schedule import ProbeSchedule
 from bench.schedules import Scheduled
 from bench.seeding import default_generator
+from bench.training.checkpoint import restore
 from bench.training.clock import Clock
 from bench.training.closures import closure_of
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.gradient import Gradients
-from bench.training.optimizer_state import OptimizerState
 from bench.training.parts import RunParts
 from optimizers.modes import set_mode
+from optimizers.state import OptimizerState
 from optimizers.stepping import gradients_of, step_with_closure, steps_in_place
 from optimizers.torch_private import foreach_mul_
 
@@ -132,7 +133,7 @@ class TrainingModule(LightningModule):
     def load_progress_state(self, state: dict[str, Any]) -> None:
         self.taken = state["taken"]
         self.task.load_state_dict(state["task"])
-        self._optimizer_state.load(state["optimizer"])
+        restore(self._optimizer_state, state["optimizer"])
         self.gradients.load_state_dict(state)
         self.measurements.load_state_dict(state["measurements"])
 

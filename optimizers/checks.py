@@ -2,23 +2,33 @@
 
 import contextlib
 import dataclasses
-import io
+import functools
 import itertools
+import math
 import pickle
+import subprocess
+import sys
+import tempfile
+import time
 import traceback
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from optimizers import hyperparameters
+from optimizers.errors import OptimizerError
 from optimizers.modes import has_modes, set_mode
+from optimizers.reading import may_be_read
 from optimizers.registry import batched, create, describe, resolve
-from optimizers.toy_run import ToyRun, joined
+from optimizers.state import read_plain
+from optimizers.toy_run import ToyRun, joined, kept_generators
 
 Hyper = dict[str, Any]
+Checks = dict[str, Callable[[str, Hyper], str]]
 
 # Flags that choose how a step is computed, not what it computes. A `switches` attribute adds more.
 SWITCHES = {
@@ -27,6 +37,10 @@ SWITCHES = {
 }
 # Factors of the loss, one a step. Gradients that jump and fade wake up maxima, clipping and epsilons.
 UNEVEN_SCALES = (1.0, 1.0, 5.0, *[1.0] * 9, *[0.01] * 10, 1e-4, 1.0)
+STEPS = 17  # enough for the methods that only gather statistics at first
+LONGEST_WARMUP = 600  # steps for which an optimizer may follow a schedule of its own
+EFFECTS = {True: "these have an effect", False: "no effect seen on this model", None: "not tried"}
+QUICK_SECONDS = 2  # after which no further quick check starts
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,10 +56,37 @@ class _Failure(Exception):
 
 def check(name: str, /, **hyper: Any) -> list[Check]:
     """Runs every check on a small model. Bad input raises, as it does in `create`."""
-    with torch.random.fork_rng(devices=[]), warnings.catch_warnings(action="ignore"):
-        ToyRun(name, hyper)
-        # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
-        return [_outcome(title, function, name, hyper) for title, function in CHECKS.items()]
+    return list(_outcomes(CHECKS, name, hyper))
+
+
+def quick_warnings(name: str) -> list[str]:
+    """Returns a line for each quick check that the optimizer fails at its defaults. It never raises."""
+    checks = {title: function for title, function in CHECKS.items() if title != "hyperparameters"}
+    checks["resumes"] = functools.partial(_resumes, in_new_process=False)
+    lines: dict[str, str] = {}  # by detail, since one exception may end every check
+    start = None
+    # One that cannot be built at its defaults, or on this model, may still be right on its own task.
+    with contextlib.suppress(Exception, SystemExit), contextlib.closing(_outcomes(checks, name, {})) as found:
+        for each in found:
+            if not each.passed:
+                lines.setdefault(each.detail, f"fails the check '{each.name}': {each.detail}")
+            start = start or time.monotonic()  # the first has paid for imports
+            if time.monotonic() - start > QUICK_SECONDS:
+                break
+    return list(lines.values())
+
+
+def _outcomes(checks: Checks, name: str, hyper: Hyper) -> Generator[Check, None, None]:
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)  # their number can change the bits
+    try:
+        with kept_generators(), warnings.catch_warnings(action="ignore"):
+            ToyRun(name, hyper)
+            # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
+            for title, function in checks.items():
+                yield _outcome(title, function, name, hyper)
+    finally:
+        torch.set_num_threads(threads)
 
 
 def _outcome(title: str, function: Callable[[str, Hyper], str], name: str, hyper: Hyper) -> Check:
@@ -75,74 +116,126 @@ def _same(a: Tensor, b: Tensor) -> bool:
 
 
 def _descends(name: str, hyper: Hyper) -> str:
-    lr = hyper.get("lr", describe(name)["settings"].get("lr"))
+    toy = ToyRun(name, hyper)
+    lr = hyper.get("lr", describe(name)["settings"].get("lr", toy.optimizer.param_groups[0].get("lr")))
     others = [{"lr": lr * factor} for factor in (10, 0.1, 100, 0.01, 1000)] if lr else []
+    start, best = float(toy.model().detach()), (math.inf, 0, Hyper())
+    errors = []
     for change in [{}, *others]:
-        toy = ToyRun(name, hyper | change)
-        start = toy.score()
-        for steps in range(10, 101, 10):
-            toy.run(10)
-            if (loss := toy.score()) < 0.7 * start:
-                hyper.update(change)
-                at = f" with lr={change['lr']:g}" if change else ""
-                return f"the loss fell from {start:.3g} to {loss:.3g} in {steps} steps{at}"
-    raise _Failure("no step size lowered the loss by 30% in 100 steps; check the update's sign, and for 0/0")
+        try:
+            toy = ToyRun(name, hyper | change)
+            while toy.taken < 100 and best[0] >= 0.7 * start and toy.run(10).isfinite().all():
+                if (loss := toy.score()) < best[0]:
+                    best = loss, toy.taken, change
+        except Exception as error:  # a decomposition raises once too large a step has made a NaN
+            errors.append(error)
+        if best[0] < 0.7 * start:
+            break
+    loss, steps, change = best
+    if errors and (loss >= 0.99 * start or len(errors) > len(others)):
+        raise errors[0]
+    _require(
+        loss < 0.99 * start,
+        "no step size lowered the loss in 100 steps; check the update's sign, and for 0/0",
+    )
+    hyper.update(change)
+    at = f" with lr={change['lr']:g}" if change else ""
+    return f"the loss fell from {start:.3g} to {loss:.3g} in {steps} steps{at}"
 
 
 def _is_deterministic(name: str, hyper: Hyper) -> str:
     _require(
         _same(ToyRun(name, hyper).run(12), ToyRun(name, hyper).run(12)),
-        "two runs from one seed differ; draw from torch's default generator, and keep no state in the class",
+        "two runs from one seed differ; seed each generator that you make, and keep no state in the class",
     )
     return "two runs from one seed agree bit for bit"
 
 
-def _resumes(name: str, hyper: Hyper) -> str:
-    toy, file = ToyRun(name, hyper), io.BytesIO()
+def _resumes(name: str, hyper: Hyper, *, in_new_process: bool = True) -> str:
+    toy = ToyRun(name, hyper)
     toy.run(7)
-    random_state = toy.random_state
-    torch.save(toy.optimizer.state_dict(), file)
-    try:
-        saved = torch.load(io.BytesIO(file.getvalue()), weights_only=True)
-    except pickle.UnpicklingError:
-        raise _Failure("keep only tensors, Python numbers, strings, lists and dicts in the state") from None
-    toy.restart(toy.model)
-    toy.optimizer.load_state_dict(saved)
-    toy.random_state = random_state
+    with tempfile.TemporaryDirectory() as folder:
+        toy.save(path := Path(folder) / "checkpoint.pt")
+        unbroken = toy.run(STEPS)
+        elsewhere = _resumed_in_new_process(name, hyper, path) if in_new_process else None
+        resumed = _resumed(name, hyper, path) if elsewhere is None else elsewhere
+    if isinstance(resumed, str):
+        raise _Failure(resumed)
     _require(
-        _same(toy.run(17), ToyRun(name, hyper).run(24)),
-        "a resumed run differs; keep all that changes in self.state (in the parameter's dtype) or the groups",
+        _same(resumed, unbroken),
+        "a resumed run differs; keep all that changes in self.state or attributes, or save it in state_dict",
     )
-    return "a run resumed from its state_dict agrees bit for bit"
+    where = "this" if elsewhere is None else "a new"
+    return f"a run resumed from a checkpoint in {where} process agrees bit for bit"
+
+
+def _resumed(name: str, hyper: Hyper, checkpoint: Path) -> Tensor | str:
+    """Returns the weights at the end of a run that goes on from `checkpoint`, or why it cannot."""
+    try:
+        toy = ToyRun(name, hyper)
+        toy.load(checkpoint)
+        return toy.run(STEPS)
+    except OptimizerError as error:
+        return str(error)
+    except Exception as error:
+        return _located(error, describe(name)["file"])
+
+
+def _resumed_in_new_process(name: str, hyper: Hyper, checkpoint: Path) -> Tensor | str | None:
+    """Returns `_resumed` from a new process, or None if only this one knows the optimizer or its settings."""
+    try:
+        request = pickle.dumps(sys.path) + pickle.dumps((name, hyper, checkpoint))
+    except (pickle.PicklingError, AttributeError, TypeError):
+        return None
+    start = (
+        "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer);"
+        "from optimizers.checks import _answer; _answer(*pickle.load(sys.stdin.buffer))"
+    )
+    subprocess.run([sys.executable, "-P", "-c", start], input=request, capture_output=True, check=False)
+    answer = checkpoint.with_name("answer.pt")
+    return read_plain(answer) if answer.exists() else None
+
+
+def _answer(name: str, hyper: Hyper, checkpoint: Path) -> None:
+    resolve(name)
+    answer = checkpoint.with_name("answer.pt")
+    torch.save("the process that resumed it died; try your load_state_dict in a new process", answer)
+    torch.set_num_threads(1)
+    torch.save(_resumed(name, hyper, checkpoint), answer)
 
 
 def _uses_hyperparameters(name: str, hyper: Hyper) -> str:
     factory = resolve(name)
     switches = {*SWITCHES, *getattr(factory, "switches", ())}
     variants = {
-        label: changes
+        (key, index): changes
         for key, value in (hyperparameters.defaults(factory) | hyper).items()
         if key not in switches
-        for label, changes in _variants(key, value).items()
+        for index, changes in _variants(key, value).items()
     }
     # Some act only beside another, as dampening does beside momentum.
-    contexts = [{}, *(changes[0] for changes in variants.values() if changes)]
-    effects = {label: _has_effect(name, hyper, changes, contexts) for label, changes in variants.items()}
-    used, ignored, untried = (
-        ", ".join(label for label in effects if effects[label] is effect) for effect in (True, False, None)
-    )
-    _require(not ignored, f"changing {ignored} changes nothing; use it, remove it, or list it in `switches`")
-    return f"each has an effect: {used or 'none'}" + (f"; not tried: {untried}" if untried else "")
+    contexts = [changes[0] for changes in variants.values() if changes]
+    labels: dict[bool | None, list[str]] = {effect: [] for effect in EFFECTS}
+    for (key, index), changes in variants.items():
+        label = key if index is None else f"{key}[{index}]"
+        effect = _has_effect(name, hyper, changes, contexts)
+        _require(
+            effect is not False or may_be_read(factory, key, index),
+            f"changing {label} changes nothing, as no code reads it; use it, or list it in `switches`",
+        )
+        labels[effect].append(label)
+    parts = [f"{EFFECTS[effect]}: {', '.join(found)}" for effect, found in labels.items() if found]
+    return "; ".join(parts) or "it has none"
 
 
-def _variants(key: str, value: Any) -> dict[str, list[Hyper]]:
+def _variants(key: str, value: Any) -> dict[int | None, list[Hyper]]:
     """Changes to try, for a hyperparameter or for each element of one."""
     if not isinstance(value, tuple | list):
-        return {key: [{key: other} for other in _other_values(value)]}
+        return {None: [{key: other} for other in _other_values(value)]}
     if any(isinstance(element, float) for element in value):
         value = [float(element) if type(element) is int else element for element in value]
     return {
-        f"{key}[{i}]": [{key: (*value[:i], other, *value[i + 1 :])} for other in _other_values(element)]
+        i: [{key: (*value[:i], other, *value[i + 1 :])} for other in _other_values(element)]
         for i, element in enumerate(value)
     }
 
@@ -158,9 +251,9 @@ def _other_values(value: Any) -> list[Any]:
 
 
 def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hyper]) -> bool | None:
-    """None if the optimizer runs with none of the changes."""
+    """Returns whether one of the changes alters a run, or None if the optimizer runs with none of them."""
     effect = None
-    for context, change in itertools.product(contexts, changes):
+    for context, change in [*itertools.product([{}], changes), *itertools.product(contexts, changes[:1])]:
         if context.keys() == change.keys():
             continue
         with contextlib.suppress(Exception):  # these values are guesses, and it may refuse them
@@ -172,36 +265,81 @@ def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hy
 
 
 def _respects_groups(name: str, hyper: Hyper) -> str:
-    for still in (0, 1):
-        toy = ToyRun(name, hyper)
-        groups = [{**group, "params": group["params"][i::2]} for group in toy.groups() for i in (0, 1)]
-        halves = [[x for group in groups[i::2] for x in group["params"]] for i in (still, 1 - still)]
+    try:
+        toy, halves = _in_two_groups(name, hyper)
+    except ValueError as error:
+        return f"it takes one group only, and says so: {error}"
+    moved, wanted = _moved(toy), _moved(ToyRun(name, hyper))  # some methods leave vectors alone
+    names: dict[Tensor, str] = {x: key for key, x in toy.model.named_parameters()}
+    named_halves = [{names[x] for x in half} for half in halves]
+    for keys in named_halves:
+        _require(
+            keys & moved or not keys & wanted, "a group was not stepped; loop over all of self.param_groups"
+        )
+    if not all(keys & moved for keys in named_halves):
+        return "it steps each group that has weights of its kind"
+    plain, heeded = toy.weights(), []
+    for i in (0, 1):
+        toy, halves = _in_two_groups(name, hyper)
+        _slow(group for group in toy.optimizer.param_groups if set(group["params"]) <= set(halves[i]))
         try:
-            toy.restart([group for group in groups if group["params"]])
-        except ValueError as error:
-            return f"it takes one group only, and says so: {error}"
-        for group in toy.optimizer.param_groups:
-            if group["params"][0] in set(halves[0]):
-                group["lr"] = 0.0
-        before = [joined(half) for half in halves]
-        toy.run(4)
-        held, free = ((joined(half) - start).norm() for half, start in zip(halves, before, strict=True))
-        _require(free != 0, "a group was not stepped; loop over all of self.param_groups")
-        _require(held <= 1e-3 * free, "a group with lr = 0 moved; read each group's own group['lr']")
-    return "each group is stepped with its own lr"
+            heeded.append(not _same(toy.run(STEPS), plain))
+        except (ValueError, RuntimeError) as error:
+            return f"each group is stepped, and it refuses step sizes that differ: {error}"
+    if heeded[0] == heeded[1]:
+        return "each group is stepped" + " with its own lr" * heeded[0]
+    _require(_couples_groups(name, hyper), "one group's lr serves another; read each group's own group['lr']")
+    return "each group is stepped, with one step size that it estimates from them all"
+
+
+def _moved(toy: ToyRun) -> set[str]:
+    """Takes some steps, and returns the names of the weights that they changed."""
+    before = {key: x.detach().clone() for key, x in toy.model.named_parameters()}
+    toy.run(STEPS)
+    return {key for key, x in toy.model.named_parameters() if not _same(x, before[key])}
+
+
+def _in_two_groups(name: str, hyper: Hyper) -> tuple[ToyRun, list[list[Tensor]]]:
+    """Returns a run in which each group is cut in two, and the weights of the first and second halves."""
+    toy = ToyRun(name, hyper)
+    groups = [{**group, "params": group["params"][i::2]} for group in toy.groups() for i in (0, 1)]
+    toy.restart([group for group in groups if group["params"]])
+    return toy, [[x for group in groups[i::2] for x in group["params"]] for i in (0, 1)]
+
+
+def _couples_groups(name: str, hyper: Hyper) -> bool:
+    """Whether one group's gradient changes another's steps, as it does in Prodigy."""
+    ends = []
+    for gradient in (torch.ones_like, torch.randn_like):
+        toy, halves = _in_two_groups(name, hyper)
+        for half, replace in zip(halves, (gradient, torch.ones_like), strict=True):
+            for x in half:
+                x.register_hook(replace)
+        toy.run(STEPS)
+        ends.append(joined(halves[1]))
+    return not _same(*ends)
+
+
+def _slow(groups: Iterable[dict[str, Any]]) -> None:
+    for group in groups:
+        if group.get("lr") is not None:
+            group["lr"] = group["lr"] / 10
 
 
 def _follows_schedule(name: str, hyper: Hyper) -> str:
-    toy = ToyRun(name, hyper)
-    toy.run(2)
-    for group in toy.optimizer.param_groups:
-        _require("lr" in group, "schedules scale group['lr']; put lr in the defaults of Optimizer.__init__")
-        group["lr"] = group["lr"] / 10
+    plain, slowed = ToyRun(name, hyper), ToyRun(name, hyper)
+    if (lr := plain.optimizer.param_groups[0].get("lr")) is None:
+        return "its groups have no lr, so it runs with schedule=constant only"
+    plain.run(2), slowed.run(2)
+    _slow(slowed.optimizer.param_groups)
+    if any(not _same(plain.run(4), slowed.run(4)) for _ in range(LONGEST_WARMUP // 4)):
+        return "a change of lr during the run takes effect"
+    takes_lr = "lr" in hyperparameters.defaults(resolve(name)) | hyper
     _require(
-        not _same(toy.run(4), ToyRun(name, hyper).run(6)),
+        not takes_lr or not _has_effect(name, hyper, [{"lr": lr / 10}], []),
         "a change of group['lr'] during the run has no effect; read it at every step",
     )
-    return "a change of lr during the run takes effect"
+    return "it sets its own step size, so neither lr nor a schedule has an effect"
 
 
 def _skips_missing_gradient(name: str, hyper: Hyper) -> str:
@@ -262,7 +400,7 @@ def _each_alone(name: str, hyper: Hyper, starts: Tensor, gradients: Tensor) -> I
         yield x
 
 
-CHECKS: dict[str, Callable[[str, Hyper], str]] = {
+CHECKS: Checks = {
     "descends": _descends,
     "deterministic": _is_deterministic,
     "resumes": _resumes,

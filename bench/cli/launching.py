@@ -1,9 +1,11 @@
 """What `sweep` and `tune` both do with a plan: carry it out, or show it."""
 
+import sys
 from collections import Counter
 
 from bench.cli import Result
 from bench.cli.progress import progress_bar
+from bench.config.catalog import find_optimizer
 from bench.errors import InputError
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
@@ -23,6 +25,14 @@ def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launch
     from slurm.launcher import Slurm
 
     return Slurm(read_cluster(options.launcher, cluster))
+
+
+def warn_of_failed_checks(plan: Plan) -> None:
+    """Says which quick checks each plug-in optimizer fails. One may be written for its task alone."""
+    for source in dict.fromkeys(each.sources["optimizer"] for each in plan.configurations.values()):
+        spec = find_optimizer(source)
+        for line in spec.warnings:
+            print(f"warning: {spec.name} {line}", file=sys.stderr)
 
 
 def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> SweepResult:

@@ -11,7 +11,7 @@ Examples:
 """
 
 from bench.cli import Result
-from bench.cli.launching import carry_out, choose_launcher, dry_run
+from bench.cli.launching import carry_out, choose_launcher, dry_run, warn_of_failed_checks
 from bench.sweeps.grid import blocks, check_size, chosen_seeds
 from bench.sweeps.options import SweepOptions as Options
 from bench.sweeps.plan import make_plan
@@ -25,6 +25,7 @@ def main(arguments: list[str]) -> Result:
     grid, seeds = blocks(request.settings), chosen_seeds(request.settings, request.options.seeds)
     check_size(grid, len(seeds))
     plan = make_plan((launcher.configure(point) for block in grid for point in block.points()), seeds)
+    warn_of_failed_checks(plan)
     if request.options.dry_run:
         return dry_run(plan, launcher)
     outcome = carry_out("sweep", plan, launcher)

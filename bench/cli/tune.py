@@ -12,7 +12,7 @@ Examples:
 """
 
 from bench.cli import Result
-from bench.cli.launching import carry_out, choose_launcher, dry_run
+from bench.cli.launching import carry_out, choose_launcher, dry_run, warn_of_failed_checks
 from bench.sweeps.options import TuneOptions as Options
 from bench.sweeps.request import read_request
 from bench.sweeps.scoreboard import describe_crashes, scoreboard, standing
@@ -24,6 +24,7 @@ def main(arguments: list[str]) -> Result:
     launcher = choose_launcher(request.options, request.cluster)
     tuning = plan_tuning(request.settings, request.options, launcher.configure)
     plan = tuning.trial_plan()
+    warn_of_failed_checks(plan)
     if request.options.dry_run:
         return dry_run(plan, launcher, tuning)
     trials = carry_out("trials", plan, launcher, tuning)

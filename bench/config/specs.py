@@ -75,6 +75,7 @@ class OptimizerSpec(Spec):
         default_factory=dict
     )  # `settings` and `search` by family or task
     takes_task_decay: bool = True  # whether its weight decay defaults to the task's
+    warnings: list[str] = field(default_factory=list)  # the quick checks that a plug-in fails
 
     def settings_on(self, task: TaskSpec) -> dict[str, Any]:
         decay = {"weight_decay": task.weight_decay} if self.takes_task_decay else {}

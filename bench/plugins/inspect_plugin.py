@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import signal
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from bench.errors import InputError
 from bench.plugins.sources import imported_by, source_files
 from bench.plugins.tracebacks import explain
 from optimizers import registry
+from optimizers.checks import quick_warnings
 from optimizers.errors import OptimizerError
 from optimizers.loading import load_object
 
 BASE_CLASSES = {"task": "bench.tasks:Task", "measure": "bench.measures:Measurement"}
+CHECK_SECONDS = 20
 
 
 def inspect_plugin(kind: str, source: str) -> dict[str, Any]:
@@ -49,4 +52,8 @@ def _describe_class(kind: str, source: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    Path(sys.argv[3]).write_text(json.dumps(inspect_plugin(sys.argv[1], sys.argv[2])))
+    answer, facts = Path(sys.argv[3]), inspect_plugin(sys.argv[1], sys.argv[2])
+    answer.write_text(json.dumps(facts))  # first, since the checks may hang or kill this process
+    if sys.argv[1] == "optimizer" and "error" not in facts:
+        signal.alarm(CHECK_SECONDS)
+        answer.write_text(json.dumps(facts | {"warnings": quick_warnings(sys.argv[2])}))

@@ -55,12 +55,21 @@ class TakesNoClosure(Sound):
 
 class Unseeded(Sound):
     def gradient(self, x):
-        return x.grad * random.uniform(0.5, 1)
+        return x.grad * random.SystemRandom().uniform(0.5, 1)
 
 
 class HidesState(Sound):
+    """Not a fault: a checkpoint holds attributes too."""
+
     def state_of(self, x):
         return vars(self).setdefault("hidden", {}).setdefault(x, {})
+
+
+class KeepsStateInAClosure(Sound):
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr)
+        hidden = {}
+        self.state_of = lambda x: hidden.setdefault(x, {})
 
 
 class KeepsObjects(Sound):
@@ -72,6 +81,25 @@ class KeepsObjects(Sound):
 class IgnoresHyperparameter(Sound):
     def __init__(self, params, lr=0.1, betas=(0.5, 0.9)):
         super().__init__(params, lr, betas[0])
+
+
+class StoresAndForgets(Sound):
+    def __init__(self, params, lr=0.1, decay=0.5):
+        super().__init__(params, lr)
+        if decay < 0:
+            raise ValueError(f"decay is {decay}")
+        self.defaults.update({"decay": decay})
+
+
+class RareFlags(Sound):
+    """Not a fault: one flag acts only under a schedule, and another only beside two more."""
+
+    def __init__(self, params, lr=0.1, follows=False, first=False, second=False, third=False):
+        super().__init__(params, lr)
+        self.peak, self.follows, self.halves = lr, follows, first and second and third
+
+    def step_size(self, group):
+        return group["lr"] * (group["lr"] / self.peak if self.follows else 1) / (1 + self.halves)
 
 
 class DeclaresSwitch(Sound):

@@ -2,15 +2,16 @@ import pytest
 import torch
 
 import optimizers
-from optimizers.checks import CHECKS, check
+from optimizers.checks import CHECKS, check, quick_warnings
 from tests.optimizers import broken
 from tests.optimizers.driving import BUILT_IN, ROOT
 
 BROKEN = [
     ("Ascends", {"descends"}, "sign"),
-    ("Unseeded", {"deterministic", "resumes"}, "default generator"),
-    ("HidesState", {"resumes"}, "self.state"),
-    ("KeepsObjects", {"resumes"}, "only tensors"),
+    ("Unseeded", {"deterministic", "resumes"}, "seed each generator"),
+    ("KeepsStateInAClosure", {"resumes"}, "self.state"),
+    ("KeepsObjects", {"resumes"}, "holds a Fraction in 'state'"),
+    ("StoresAndForgets", {"hyperparameters"}, "changing decay changes nothing"),
     ("IgnoresHyperparameter", {"hyperparameters"}, "changing betas[1] changes nothing"),
     ("ReadsFirstGroup", {"groups"}, "group"),
     ("StepsFirstGroup", {"groups"}, "loop over all"),
@@ -20,6 +21,12 @@ BROKEN = [
     ("StaysInEval", {"modes"}, "undo"),
     ("MixesSeeds", {"batched"}, "elementwise"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def _resume_here(monkeypatch):
+    """Spares each check an import of torch. `test_new_process.py` has the checks that need one."""
+    monkeypatch.setattr("optimizers.checks._resumed_in_new_process", lambda *_: None)
 
 
 def failures(name, **hyper):
@@ -37,6 +44,8 @@ def test_every_registered_optimizer_passes(name):
         ("torch.optim:LBFGS", {"max_iter": 3}),
         ("torch.optim:SGD", {"lr": 0.1}),  # switches, and hyperparameters that need momentum
         (f"{broken.__name__}:Noisy", {}),
+        (f"{broken.__name__}:HidesState", {}),
+        (f"{broken.__name__}:RareFlags", {}),
         (f"{broken.__name__}:TakesNoClosure", {}),
         (f"{broken.__name__}:DeclaresSwitch", {}),
         (f"{ROOT}/examples/my_optimizer.py:Signum", {}),
@@ -63,3 +72,23 @@ def test_bad_input_raises_and_the_callers_random_stream_is_untouched():
     with pytest.raises(optimizers.OptimizerError, match="lr must be"):
         check("sgdm", lr=-1)
     assert torch.equal(torch.get_rng_state(), before)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "RAdam",  # does not move at first
+        "Gravity",  # divides by lr
+        "Nero",  # moves the weights at any lr
+        "AliG",  # has no lr
+        "AdaFactor",  # ignores lr
+        "ApolloDQN",  # warms up for 500 steps
+        "Prodigy",  # has one step size for all groups
+        "SPlus",  # cannot be scored before its first step
+        "SaRA",  # trains a few entries of the matrices
+        "Magma",  # takes lr through **kwargs
+    ],
+)
+def test_an_unusual_method_gets_no_warning(name):
+    optimizers.create(f"pytorch_optimizer:{name}", torch.nn.Linear(2, 2))
+    assert quick_warnings(f"pytorch_optimizer:{name}") == []

@@ -1,6 +1,7 @@
 """The small training problem on which `checks` tries an optimizer."""
 
 import contextlib
+import functools
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from optimizers.modes import evaluating, set_mode
-from optimizers.registry import create, resolve
+from optimizers.registry import Factory, create, describe, resolve
 from optimizers.state import OptimizerState, read_plain
 from optimizers.stepping import step_with_closure
 
@@ -43,8 +44,10 @@ class ToyRun:
 
     def restart(self, params: Any) -> None:
         """Replaces the optimizer with a new one."""
+        is_found = _needs_graph(self.name, resolve(self.name))
         _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
+        self._keeps_graph = is_found or getattr(self.optimizer, "needs_graph", False)
         self._state = OptimizerState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
 
@@ -73,7 +76,7 @@ class ToyRun:
         def closure() -> Any:
             self.model.zero_grad()
             loss = self.model() * scale
-            loss.backward(create_graph=getattr(self.optimizer, "needs_graph", False))
+            loss.backward(create_graph=self._keeps_graph)
             return loss
 
         step = step_with_closure(self.optimizer) or (lambda _: self.optimizer.step())
@@ -106,6 +109,12 @@ def kept_generators() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@functools.lru_cache(maxsize=8)
+def _needs_graph(name: str, _factory: Factory) -> bool:
+    """Returns what planning finds. The factory is in the cache's key, since its file may be edited."""
+    return bool(describe(name).get("needs_graph"))
 
 
 def _seed(seed: int) -> None:

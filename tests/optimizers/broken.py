@@ -102,6 +102,23 @@ class RareFlags(Sound):
         return group["lr"] * (group["lr"] / self.peak if self.follows else 1) / (1 + self.halves)
 
 
+class UsesCurvature(Sound):
+    """Not a fault: it declares that it differentiates the gradient again."""
+
+    needs_graph = True
+
+    def gradient(self, x):
+        with torch.enable_grad():
+            (curvature,) = torch.autograd.grad(x.grad.sum(), x, retain_graph=True)
+        return x.grad / (1 + curvature.abs())
+
+    def step(self):
+        directions = {x: self.gradient(x) for group in self.param_groups for x in self.stepped(group)}
+        for group in self.param_groups:
+            for x in self.stepped(group):
+                x.data -= group["lr"] * directions[x].detach()
+
+
 class DeclaresSwitch(Sound):
     """Not a fault: the flag is declared to change nothing."""
 

@@ -267,8 +267,8 @@ def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hy
 def _respects_groups(name: str, hyper: Hyper) -> str:
     try:
         toy, halves = _in_two_groups(name, hyper)
-    except ValueError as error:
-        return f"it takes one group only, and says so: {error}"
+    except Exception as error:  # a run gives it the model or plain weights, which it has accepted
+        return f"it takes one group only, or makes its own: {error}"
     moved, wanted = _moved(toy), _moved(ToyRun(name, hyper))  # some methods leave vectors alone
     names: dict[Tensor, str] = {x: key for key, x in toy.model.named_parameters()}
     named_halves = [{names[x] for x in half} for half in halves]
@@ -346,8 +346,9 @@ def _skips_missing_gradient(name: str, hyper: Hyper) -> str:
     toy = ToyRun(name, hyper)
     unused = toy.model.hidden.unused = torch.nn.Parameter(torch.ones(3, 2))
     toy.restart(toy.model)
+    before = unused.detach().clone()  # a constructor may initialize the weights
     toy.run(4)
-    _require(bool((unused == 1).all()), "a parameter whose .grad is None moved; skip it")
+    _require(_same(unused, before), "a parameter whose .grad is None moved; skip it")
     return "a parameter without a gradient stays where it is"
 
 

@@ -119,6 +119,13 @@ class UsesCurvature(Sound):
                 x.data -= group["lr"] * directions[x].detach()
 
 
+def makes_its_own_groups(params, lr=0.1):
+    """Not a fault, and neither is scaling the initial weights."""
+    for x in params:
+        x.data.mul_(0.9)
+    return Sound([{"params": [x]} for x in params], lr)
+
+
 class DeclaresSwitch(Sound):
     """Not a fault: the flag is declared to change nothing."""
 

@@ -46,6 +46,7 @@ def test_every_registered_optimizer_passes(name):
         (f"{broken.__name__}:Noisy", {}),
         (f"{broken.__name__}:HidesState", {}),
         (f"{broken.__name__}:RareFlags", {}),
+        (f"{broken.__name__}:makes_its_own_groups", {}),
         (f"{broken.__name__}:UsesCurvature", {}),
         (f"{broken.__name__}:TakesNoClosure", {}),
         (f"{broken.__name__}:DeclaresSwitch", {}),

@@ -81,6 +81,7 @@ class OptimizerSpec(Spec):
     )  # `settings` and `search` by family or task
     pickled: str | None = None  # if the caller registered it
     takes_task_decay: bool = True  # whether its weight decay defaults to the task's
+    warnings: list[str] = field(default_factory=list)  # the quick checks that a plug-in fails
 
     def settings_on(self, task: TaskSpec) -> dict[str, Any]:
         decay = {"weight_decay": task.weight_decay} if self.takes_task_decay else {}

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch.optim.optimizer import required
 
+from optimizers.arguments import VARIADIC, constructors, is_supplied
 from optimizers.declarations import USUAL_LIMITS
 from optimizers.errors import OptimizerError, suggestion
 from optimizers.rule import Rule
@@ -23,11 +24,16 @@ def defaults(factory: Callable[..., Any]) -> dict[str, Any]:
     for depth, parameters in enumerate(_signatures(factory)):
         for each in parameters:
             is_subclass_job = depth and each.default is each.empty  # such as a base's `defaults`
-            if each.kind not in (Parameter.VAR_POSITIONAL, Parameter.VAR_KEYWORD) and not is_subclass_job:
+            if each.kind not in VARIADIC and not is_subclass_job:
                 found.setdefault(each.name, _default(each))
         if not _has_kwargs(parameters):
             break
     return found
+
+
+def own_names(factory: Callable[..., Any]) -> set[str]:
+    """Returns the hyperparameters that it names itself, and does not leave to `**kwargs`."""
+    return {each.name for each in next(_signatures(factory), []) if each.kind not in VARIADIC}
 
 
 def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:
@@ -53,7 +59,7 @@ def checked(name: str, factory: Callable[..., Any], given: Mapping[str, Any]) ->
     known, intervals = defaults(factory), limits(factory)
     if missing := [key for key, default in known.items() if default is REQUIRED and key not in given]:
         raise OptimizerError(f"{name} has no default for {', '.join(missing)}; give a value")
-    if not all(_has_kwargs(parameters) for parameters in _signatures(factory)):
+    if not _has_kwargs(next(_signatures(factory), [])):
         refuse_unknown(name, given, known)
     return {
         key: _checked_value(f"{name}: {key}", value, known.get(key), intervals.get(key))
@@ -83,15 +89,15 @@ def _checked_value(label: str, value: Any, default: Any, interval: str | None) -
 
 
 def _signatures(factory: Callable[..., Any]) -> Iterator[list[Parameter]]:
-    """The constructors that a call passes through, nearest first, less `self` and the parameters."""
-    if not inspect.isclass(factory):
-        yield list(inspect.signature(factory).parameters.values())[1:]
-    elif issubclass(factory, Rule):
+    """Yields the constructors that a call passes through, nearest first, less the weights and the model."""
+    if inspect.isclass(factory) and issubclass(factory, Rule):
         yield list(inspect.signature(factory).parameters.values())
-    else:
-        for cls in factory.__mro__:
-            if "__init__" in vars(cls) and cls not in (torch.optim.Optimizer, object):
-                yield list(inspect.signature(vars(cls)["__init__"]).parameters.values())[2:]
+        return
+    for parameters in constructors(factory):
+        settings = [each for each in parameters[1:] if not is_supplied(each)]
+        # A base that takes only `defaults`, as torch's does, says nothing of where `**kwargs` go.
+        if [each.name for each in settings] != ["defaults"]:
+            yield settings
 
 
 def _has_kwargs(parameters: list[Parameter]) -> bool:

@@ -6,16 +6,22 @@ from collections.abc import Iterator
 import torch
 from torch.optim import Optimizer
 
-from optimizers.stepping import weights_of
+from optimizers.stepping import outermost, weights_of
 
 
 def has_modes(optimizer: Optimizer) -> bool:
-    return all(callable(getattr(optimizer, mode, None)) for mode in ("train", "eval"))
+    """Whether it has `train()` and `eval()`, or wraps an optimizer that has."""
+    return bool(outermost(optimizer, _has_own_modes))
 
 
 def set_mode(optimizer: Optimizer, *, training: bool) -> None:
-    if has_modes(optimizer):
-        getattr(optimizer, "train" if training else "eval")()
+    """Calls `train()` or `eval()`. A wrapper that has them answers for the optimizers inside it."""
+    for each in outermost(optimizer, _has_own_modes):
+        getattr(each, "train" if training else "eval")()
+
+
+def _has_own_modes(optimizer: Optimizer) -> bool:
+    return all(callable(getattr(optimizer, mode, None)) for mode in ("train", "eval"))
 
 
 @contextlib.contextmanager

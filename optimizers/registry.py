@@ -15,7 +15,8 @@ from torch import nn
 from torch.optim import Optimizer
 from torch.optim.optimizer import ParamsT
 
-from optimizers import hyperparameters
+from optimizers import arguments, discovery, hyperparameters
+from optimizers.combined import Combined
 from optimizers.compiled import can_compile
 from optimizers.declarations import PACKAGE, USUAL_LIMITS, files_of_builtins
 from optimizers.eager import RuleOptimizer
@@ -28,12 +29,16 @@ from optimizers.torch_private import complete_wrapper
 
 ENTRY_POINTS = "adabench.optimizers"
 
-# An Optimizer class, a Rule class, or a function of `params` and hyperparameters that returns an Optimizer.
+# An Optimizer class, a Rule class, or a function of `params` or `model` that returns one Optimizer or several.
 Factory = Callable[..., Any]
 FactoryT = TypeVar("FactoryT", bound=Factory)
 
 _builtin: dict[str, Factory] = {}
 registered: dict[str, Factory] = {}
+
+
+class _WrapperError(OptimizerError):
+    """A class that is built from another optimizer, which no setting can give it."""
 
 
 def register(name: str, **attributes: Any) -> Callable[[FactoryT], FactoryT]:
@@ -90,13 +95,13 @@ def create(name: str, params: ParamsT | nn.Module, *, compiled: bool = False, **
     `compiled` applies to the functional form, on a machine that has a compiler.
     """
     factory = resolve(name)
+    _refuse_wrapper(name, factory)
     hyper = hyperparameters.checked(name, factory, hyper)
-    params = _parameters(factory, params)
     if not _is_rule(factory):
         built = _construct(name, factory, params, hyper)
         set_fused(name, built, True)
         return built
-    optimizer = RuleOptimizer(params, factory(**hyper))
+    optimizer = RuleOptimizer(_parameters(factory, params), factory(**hyper))
     for group in optimizer.param_groups:
         # A group may start with lr = 0, to be thawed later.
         own = {key: group[key] for key in vars(optimizer.rule) if key != "lr" or group[key] != 0}
@@ -129,16 +134,38 @@ def batched(name: str, /, **hyper: Any) -> BatchedRule | None:
 
 
 def describe(name: str) -> dict[str, Any]:
-    """Returns what a planner needs to know of an optimizer, as JSON values."""
+    """Returns what a planner needs to know of an optimizer, as JSON values.
+
+    A plug-in is also tried on a toy model. If it dislikes that, its signatures are all that is known.
+    """
     factory = resolve(name)
-    defaults = hyperparameters.defaults(factory)
-    return {
+    _refuse_wrapper(name, factory)
+    defaults, found = hyperparameters.defaults(factory), dict[str, Any]()
+    if not _is_rule(factory) and factory not in _builtin.values():
+        defaults, found = _tried(name, factory, defaults)
+    return found | {
         "settings": hyperparameters.as_json(defaults),
         "required": [key for key, value in defaults.items() if value is hyperparameters.REQUIRED],
         "limits": hyperparameters.limits(factory),
         "search": hyperparameters.as_json(getattr(factory, "search", {})),
+        "needs_graph": bool(found.get("needs_graph") or getattr(factory, "needs_graph", False)),
         "file": _origin(factory)[0],
     }
+
+
+def _tried(name: str, factory: Factory, defaults: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns its real defaults, and what else a toy model shows of it."""
+    build = functools.partial(_construct, name, factory)
+    with discovery.without_trace():
+        try:
+            settings, fixed = discovery.real_settings(build, defaults, hyperparameters.own_names(factory))
+            model = discovery.toy_model()
+            optimizer = build(model, discovery.stand_ins(defaults))
+        except _WrapperError:
+            raise
+        except Exception:
+            return defaults, {}
+        return settings, {"fixed": fixed} | discovery.way_of_stepping(name, optimizer, model)
 
 
 def resolve(name: str) -> Factory:
@@ -167,14 +194,15 @@ def _as_factory(name: str, candidate: object) -> Factory:
         if not hasattr(candidate, "direction"):
             raise OptimizerError(f"{name} is a Rule without a step; define direction(self, g, ...)")
         return candidate
-    is_function = isinstance(candidate, FunctionType | functools.partial)
-    if (
-        callable(candidate)
-        and is_function
-        and list(inspect.signature(candidate).parameters)[:1] == ["params"]
+    if isinstance(candidate, FunctionType | functools.partial) and any(
+        first.name in arguments.WEIGHTS or arguments.is_model(first)
+        for first in arguments.needed(candidate)[:1]
     ):
         return candidate
-    raise OptimizerError(f"{name} is not an optimizer; subclass torch.optim.Optimizer or optimizers.Rule")
+    raise OptimizerError(
+        f"{name} is not an optimizer; subclass torch.optim.Optimizer or optimizers.Rule, "
+        "or write a function whose first argument is params or model"
+    )
 
 
 def _is_rule(factory: Factory) -> bool:
@@ -205,18 +233,50 @@ def _parameters(factory: Factory, params: ParamsT | nn.Module) -> list[Any]:
     return [dict(each) if isinstance(each, dict) else each for each in found]
 
 
-def _construct(name: str, factory: Factory, params: list[Any], hyper: dict[str, Any]) -> Optimizer:
-    try:
-        optimizer = factory(params, **hyper)
-    except ValueError as error:
-        # torch's refusal of a value is bad input. What the user's own code raises keeps its traceback.
-        raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
-        if not raised_in.is_relative_to(Path(torch.optim.__file__).parent):
-            raise
-        raise OptimizerError(f"{name}: {str(error).splitlines()[0]}") from error
-    if not isinstance(optimizer, Optimizer):
-        raise OptimizerError(f"{name} returned {type(optimizer).__name__}; return a torch.optim.Optimizer")
-    complete_wrapper(optimizer)
+def _refuse_wrapper(name: str, factory: Factory) -> None:
+    if not _is_rule(factory) and any(map(arguments.is_optimizer, arguments.needed(factory)[1:])):
+        raise _WrapperError(arguments.wrapper_refusal(name, factory))
+
+
+def _construct(name: str, factory: Factory, params: ParamsT | nn.Module, hyper: dict[str, Any]) -> Optimizer:
+    """Calls the factory, and returns what it builds as one optimizer."""
+    built = _call(name, factory, params, hyper)
+    parts = list(built) if isinstance(built, list | tuple) else [built]
+    if not parts or not all(isinstance(part, Optimizer) for part in parts):
+        kind = type(built).__name__
+        raise OptimizerError(f"{name} returned {kind}; return a torch.optim.Optimizer, or a list of them")
+    for part in parts:
+        complete_wrapper(part)
+    optimizer = Combined(parts) if len(parts) > 1 else parts[0]
     # A constructor's **kwargs would swallow a misspelled name.
     hyperparameters.refuse_unknown(name, hyper, hyperparameters.defaults(factory) | optimizer.defaults)
     return optimizer
+
+
+def _call(name: str, factory: Factory, params: ParamsT | nn.Module, hyper: dict[str, Any]) -> Any:
+    """Calls the factory with the weights or the model, or both, as its signature asks."""
+    first, *others = arguments.needed(factory)
+
+    def supplied(argument: inspect.Parameter) -> Any:
+        if not arguments.is_model(argument):
+            return _parameters(factory, params)
+        if not isinstance(params, nn.Module):
+            raise OptimizerError(f"{name} takes the model; pass a module in place of its parameters")
+        return params
+
+    given = supplied(first)
+    more = {each.name: supplied(each) for each in others if arguments.is_supplied(each)}
+    try:
+        return factory(given, **more, **hyper)
+    except Exception as error:
+        # Only a trial tells a wrapper: some take either an optimizer or the weights.
+        lacks_groups = (
+            isinstance(error, AttributeError) and error.obj is given and error.name == "param_groups"
+        )
+        if arguments.is_optimizer(first) or (lacks_groups and inspect.isclass(factory)):
+            raise _WrapperError(arguments.wrapper_refusal(name, factory)) from error
+        # torch's refusal of a value is bad input. What the user's own code raises keeps its traceback.
+        raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)
+        if isinstance(error, ValueError) and raised_in.is_relative_to(Path(torch.optim.__file__).parent):
+            raise OptimizerError(f"{name}: {str(error).splitlines()[0]}") from error
+        raise

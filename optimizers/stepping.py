@@ -1,7 +1,8 @@
 """What a training loop needs to know of any optimizer: its weights, and how to call its `step`."""
 
+import contextlib
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -11,6 +12,8 @@ from torch.optim import Optimizer
 from optimizers.torch_private import has_step_hooks
 
 Closure = Callable[[], Any]
+
+CLOSURE_FIX = "The closure has already called backward, as torch's convention is: read .grad instead."
 
 # These would declare `in_place` and `complete_state_dict`, if they were ours.
 TORCH_OPTIMIZERS = {
@@ -26,6 +29,43 @@ def weights_of(optimizer: Optimizer) -> list[Tensor]:
 
 def gradients_of(optimizer: Optimizer) -> list[Tensor]:
     return [x.grad for x in weights_of(optimizer) if x.grad is not None]
+
+
+def inner_optimizers(optimizer: Optimizer) -> list[Optimizer]:
+    """Returns the optimizers that a wrapper holds in its attributes, or in lists and dicts there."""
+    held = [list(each.values()) if isinstance(each, dict) else each for each in vars(optimizer).values()]
+    items = [item for each in held for item in (each if isinstance(each, list | tuple) else [each])]
+    return [item for item in items if hasattr(type(item), "step") and hasattr(item, "param_groups")]
+
+
+def outermost(optimizer: Optimizer, is_wanted: Callable[[Optimizer], Any]) -> list[Optimizer]:
+    """Returns the optimizer if it is wanted, and otherwise the outermost wanted ones that it wraps."""
+    found, reached = [], [optimizer]
+    for each in reached:
+        if is_wanted(each):
+            found.append(each)
+        else:
+            reached += {id(inner): inner for inner in inner_optimizers(each) if inner not in reached}.values()
+    return found
+
+
+def declares_graph(optimizer: Optimizer) -> bool:
+    """Whether it, or one that it wraps, sets `needs_graph`: its step differentiates the gradient again."""
+    return bool(outermost(optimizer, lambda each: getattr(each, "needs_graph", False)))
+
+
+@contextlib.contextmanager
+def explaining_missing_graph(kind: type[Exception]) -> Iterator[None]:
+    """Raises advice as a `kind` in place of autograd's error, if a step differentiates what has no graph."""
+    try:
+        yield
+    except RuntimeError as error:
+        if "does not require grad and does not have a grad_fn" not in str(error):
+            raise
+        raise kind(
+            "The optimizer's step differentiates a tensor that has no graph. If that is the gradient, set "
+            f"needs_graph = True on its class or factory. Is it the closure's loss? {CLOSURE_FIX}"
+        ) from error
 
 
 def promises(instance: object, name: str) -> bool:

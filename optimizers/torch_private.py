@@ -1,7 +1,8 @@
 """Every private API of torch that the suite uses. On a version that lacks one, importing this fails."""
 
+import contextlib
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -40,6 +41,23 @@ def complete_wrapper(optimizer: Optimizer) -> None:
     if not hasattr(optimizer, STEP_HOOKS[0]):
         lacking: dict[str, Any] = {key: {} for key in ("defaults", "state") if not hasattr(optimizer, key)}
         Optimizer.__setstate__(optimizer, lacking)
+
+
+@contextlib.contextmanager
+def before_default_group(prepare: Callable[[], None]) -> Iterator[None]:
+    """Calls `prepare` each time that a function of `torch.distributed` looks up the default group."""
+    module = _require(torch, "distributed.distributed_c10d")
+    look_up = _require(module, "_get_default_group")
+
+    def prepared() -> Any:
+        prepare()
+        return look_up()
+
+    module._get_default_group = prepared
+    try:
+        yield
+    finally:
+        module._get_default_group = look_up
 
 
 def unscales_gradients_itself(optimizer: Optimizer) -> bool:

@@ -55,6 +55,7 @@ class Configuration:
     command: list[str]  # the overrides that make it
     sources: dict[str, str]  # what to load for "task", "optimizer" and each of `config.measure`
     files: dict[str, str]  # the plug-ins' source files, with their hashes
+    needs_graph: bool = False  # whether the optimizer differentiates the gradient again
 
     @cached_property
     def group(self) -> str:

@@ -77,6 +77,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         command=_command(overrides, config),
         sources={role: spec.source for role, spec in specs.items()},
         files={path: content for spec in specs.values() for path, content in spec.files.items()},
+        needs_graph=optimizer.needs_graph,
     )
     return Run(configuration, recipe.seed)
 

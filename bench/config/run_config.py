@@ -22,6 +22,11 @@ class Choice:
     name: str
     settings: dict[str, Any]
     unstored: tuple[str, ...] = ()  # those of its optional settings that are at their defaults
+    unchanged: tuple[str, ...] = ()  # those that are left to an optimizer's own constructor
+
+    def passed(self) -> dict[str, Any]:
+        """Returns the settings to construct it with."""
+        return {key: value for key, value in self.settings.items() if key not in self.unchanged}
 
     def stored(self) -> dict[str, Any]:
         return {"name": self.name} | {

@@ -1,7 +1,7 @@
 """What a task, optimizer, schedule or measurement declares, be it in a YAML file or as a plug-in."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from bench.config.overrides import spell
@@ -75,6 +75,21 @@ class OptimizerSpec(Spec):
         default_factory=dict
     )  # `settings` and `search` by family or task
     takes_task_decay: bool = True  # whether its weight decay defaults to the task's
+    fixed: list[str] = field(default_factory=list)  # the settings whose value its constructor decides
+    needs_graph: bool = False  # whether its step differentiates the gradient again
+    refusal: str | None = None  # why no run can step it
+
+    def choose(self, given: dict[str, Any], defaults: dict[str, Any] | None = None) -> Choice:
+        """Returns it as `Spec.choose` does, with a note of the settings that stay at its own defaults."""
+        if self.refusal:
+            raise InputError(self.refusal)
+        choice = super().choose(given, defaults)
+        unchanged = tuple(key for key, default in self.settings.items() if choice.settings[key] == default)
+        for key in set(self.fixed) - set(unchanged):
+            raise InputError(
+                f"{self.name} sets {key} itself. Remove optimizer.{key}, or edit its constructor."
+            )
+        return replace(choice, unchanged=unchanged)
 
     def settings_on(self, task: TaskSpec) -> dict[str, Any]:
         decay = {"weight_decay": task.weight_decay} if self.takes_task_decay else {}

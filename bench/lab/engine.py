@@ -13,11 +13,13 @@ from bench.metrics import Metric, by_name
 from bench.stats import quantile
 from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
+from optimizers.process_group import process_group_on_demand
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
 BAND = {"": 0.5, "_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
 
 
+@process_group_on_demand()
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     experiment = experiment_of(run)
     batch = Batch(experiment, range(run.seed, run.seed + run.seeds))
@@ -31,7 +33,7 @@ def experiment_of(run: Run) -> Experiment:
     return Experiment(
         problem.create(sources["task"], config.task.settings, steps).to(run.placement.accelerator),
         sources["optimizer"],
-        config.optimizer.settings,
+        config.optimizer.passed(),
         steps,
         schedule=config.schedule,
         batch_size=config.batch_size,
@@ -41,9 +43,11 @@ def experiment_of(run: Run) -> Experiment:
         measurement_kinds=chosen_measurements(run.configuration),
         stacked=run.placement.fast,
         compiled=bool(run.placement.compile),
+        needs_graph=run.configuration.needs_graph,
     )
 
 
+@process_group_on_demand()
 def _train(batch: Batch, session: Session) -> Outcome:
     steps, state = batch.experiment.steps, session.resume()
     if state:

@@ -36,6 +36,7 @@ class Experiment:
     measurement_kinds: Kinds = (Growth, ExactNorm, MinibatchNorm)
     stacked: bool = True  # whether a rule steps all seeds as one tensor
     compiled: bool = False
+    needs_graph: bool = False  # whether the optimizer differentiates the gradient again
 
     @cached_property
     def batched_rule(self) -> BatchedRule | None:
@@ -46,7 +47,7 @@ class Experiment:
     def plan(self) -> StepPlan:
         stacked = self.batched_rule is not None
         compiled = stacked and self.compiled and can_compile(self.problem.start.device.type)
-        return StepPlan(stacked=stacked, compiled=compiled)
+        return StepPlan(stacked=stacked, compiled=compiled, double_backward=self.needs_graph)
 
     def lr_factor(self, taken: int) -> float:
         return lr_factor(self.schedule, taken, self.steps, self.problem.dim)

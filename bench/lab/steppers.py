@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 import optimizers
+from bench.errors import InputError
 from bench.lab.experiment import Experiment
 from bench.norms import clip_factor
 from bench.schedules import Scheduled
@@ -17,7 +18,7 @@ from bench.training.optimizer_state import OptimizerState
 from datamodules.streams import stream
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
-from optimizers.stepping import step_with_closure
+from optimizers.stepping import declares_graph, explaining_missing_graph, step_with_closure
 
 
 class BatchedStepper:
@@ -64,6 +65,7 @@ class SeedBySeedStepper:
             self._optimizers.append(optimizer)
             self._states.append(OptimizerState(optimizer, model))
             set_mode(optimizer, training=True)
+        self._keeps_graph = experiment.needs_graph or declares_graph(self._optimizers[0])
         self._with_closure = [step_with_closure(optimizer) for optimizer in self._optimizers]
         self._scheduled = [
             Scheduled(each, experiment.lr_factor, experiment.steps) for each in self._optimizers
@@ -79,18 +81,33 @@ class SeedBySeedStepper:
         for scheduled in self._scheduled:
             scheduled.set(t - 1)
 
+    @explaining_missing_graph(InputError)
     def step(self, g: Tensor, sample: Tensor, alive: Tensor) -> None:
         losses = self._experiment.problem.sampled_value(self._x, sample)
         for row in alive.nonzero()[:, 0].tolist():
             point, optimizer = self._points[row], self._optimizers[row]
-            point.grad = g[row].clone()
+            self._set_gradient(row, sample, g[row])
             seed_globals(stream(self._seeds[row], "optimizer", self._t), g.device)
             if step := self._with_closure[row]:
                 step(self._closure(row, sample, losses[row], g[row]))
             else:
                 optimizer.step()
+            if self._keeps_graph:
+                point.grad = None  # its graph refers back to the point
             self._experiment.problem.project(point.detach())
         self._x.copy_(torch.stack(self._points).detach())
+
+    def _set_gradient(self, row: int, sample: Tensor, g: Tensor) -> None:
+        """Puts a copy of `g` in `.grad`. If it keeps a graph, its derivative is the Hessian of f(x; ξ)."""
+        point = self._points[row]
+        if not self._keeps_graph:
+            point.grad = g.clone()
+            return
+        with torch.enable_grad():
+            loss = self._experiment.problem.sampled_value(point[None], sample[row : row + 1]).sum()
+            # The added zero gives a linear f's gradient a graph too.
+            (traced,) = torch.autograd.grad(loss + (0 * point * point).sum(), point, create_graph=True)
+            point.grad = g + (traced - traced.detach())
 
     def _closure(self, row: int, sample: Tensor, loss: Tensor, g: Tensor) -> Callable[[], Any]:
         """Returns a closure for this step's sample, wherever the optimizer has moved the point."""
@@ -98,11 +115,13 @@ class SeedBySeedStepper:
 
         def closure() -> Tensor:
             if torch.equal(point, self._x[row]):
-                point.grad = g.clone()
+                self._set_gradient(row, sample, g)
                 return loss.clone()
             x, own = point.detach()[None], sample[row : row + 1]
             there = problem.sampled_gradient(x, own, problem.gradient(x))[0]
-            point.grad = there * clip_factor(there.square().sum(), clip) if clip else there
+            self._set_gradient(
+                row, sample, there * clip_factor(there.square().sum(), clip) if clip else there
+            )
             return problem.sampled_value(x, own)[0]
 
         return closure

@@ -27,10 +27,12 @@ from bench.training.session import Outcome, PreparedRun, Session
 from bench.training.step_loop import StepLoop
 from datamodules.streams import stream
 from optimizers.loading import load_object
+from optimizers.process_group import process_group_on_demand
 
 SKIPPED_STEPS = Metric("skipped_steps", "steps skipped by loss scaling", ".0f")
 
 
+@process_group_on_demand()
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     """Builds the task, its data and the optimizer, and plans the step."""
     config, sources = run.config, run.configuration.sources
@@ -49,7 +51,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         raise InputError(
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
-    optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.settings)
+    optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.passed())
 
     kinds = chosen_measurements(run.configuration)
     steps = config.steps or config.epochs * data.steps_per_epoch
@@ -59,6 +61,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     return PreparedRun(lambda session: _train(parts, session), plan, declared)
 
 
+@process_group_on_demand()
 def _train(parts: RunParts, session: Session) -> Outcome:
     module = TrainingModule(parts, session.clock)
     loop = StepLoop(module, session)

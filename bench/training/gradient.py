@@ -17,6 +17,7 @@ from bench.norms import largest_entries
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
 from bench.seeding import seed_globals
 from bench.tasks.task import Carry, Loss
+from bench.training.double_backward import backward_with_graph, release_graphs, twice_differentiable
 from bench.training.fast.graphs import Graphs
 from bench.training.fast.replay import Replayer
 from bench.training.parts import RunParts
@@ -40,6 +41,7 @@ class Gradients:
         )
         self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
         self._replayer = Replayer(parts.task, graphs, shared) if "gradient" in parts.plan.graphs else None
+        self._keeps_graph = parts.plan.double_backward
         self.batches = 0  # more than the steps taken, where loss scaling skipped one
         self._carries: list[Carry] = [()] * self._accumulate  # what the last batch left, for each part
         self._next_carries = self._carries
@@ -71,6 +73,8 @@ class Gradients:
     def next_batch(self) -> None:
         """Moves on, with the state that the first pass over this batch left, and adapts the loss scale."""
         self.batches, self._carries, self._passes = self.batches + 1, self._next_carries, 0
+        if self._keeps_graph:
+            release_graphs(self._task)
         if scaler := self._scaler:
             scaler.update()
 
@@ -97,7 +101,11 @@ class Gradients:
             batch, carry = self._data.batch(self.batches, rows), self._carries[part]
             if self._replayer:
                 return self._replay(self._replayer, batch, carry)
-            loss = self._task.training_loss(batch, carry, self.shared)
+            with twice_differentiable(self._task) if self._keeps_graph else contextlib.nullcontext():
+                loss = self._task.training_loss(batch, carry, self.shared)
+        if self._keeps_graph:
+            backward_with_graph(module, loss.objective / self._accumulate)
+            return loss
         strategy: Any = module.trainer.strategy
         waits = self._ranks.size > 1 and part < self._accumulate - 1  # ranks average after the last part
         with strategy.block_backward_sync() if waits else contextlib.nullcontext():

@@ -8,6 +8,7 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.optim import Optimizer
 
+from bench.errors import InputError
 from bench.measures.measurement import Step, Subject
 from bench.measures.measurements import Measurements, present_gradients, stepped_weights
 from bench.norms import clip_factor, squared_norm
@@ -23,7 +24,7 @@ from bench.training.gradient import Gradients
 from bench.training.optimizer_state import OptimizerState
 from bench.training.parts import RunParts
 from optimizers.modes import set_mode
-from optimizers.stepping import gradients_of, step_with_closure, steps_in_place
+from optimizers.stepping import explaining_missing_graph, gradients_of, step_with_closure, steps_in_place
 from optimizers.torch_private import foreach_mul_
 
 
@@ -68,7 +69,8 @@ class TrainingModule(LightningModule):
         if self.gradients.unscale():  # a step whose gradient overflowed in fp16 is skipped
             self.clip()
             self.measure(t)
-            self.update()
+            with explaining_missing_graph(InputError):
+                self.update()
             self.taken = t
         self.gradients.next_batch()
 
@@ -91,6 +93,7 @@ class TrainingModule(LightningModule):
         else:
             (self._recorded_update or self.optimizer).step()
 
+    @torch.no_grad()  # as with torch's own clipping, a gradient's graph stays that of the unclipped one
     def _clip(self) -> None:
         if gradients := gradients_of(self.optimizer):
             squared = squared_norm([g.to_dense() for g in gradients])

@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 from torch.optim import Optimizer
 
 from bench.config.identity import Run
+from bench.errors import InputError
 from bench.measures.measurements import Kinds
 from optimizers.compiled import can_compile
 from optimizers.eager import RuleOptimizer
 from optimizers.registry import set_fused
-from optimizers.stepping import promises, steps_in_place, weights_of
+from optimizers.stepping import declares_graph, promises, steps_in_place, weights_of
 from optimizers.torch_private import has_hooks
 
 if TYPE_CHECKING:
@@ -32,10 +33,14 @@ class StepPlan:
     compiled: bool = False  # a rule's step goes through `torch.compile`
     graphs: list[str] = field(default_factory=list)  # the parts that are CUDA graphs; one that fails leaves
     stacked: bool = False  # a batch of seeds is stepped as one tensor
+    double_backward: bool = False  # the gradient keeps its graph, for an optimizer that differentiates it
 
 
 def plan_neural_step(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds, steps: int) -> StepPlan:
     """Returns the plan of a neural run, having set its task and its optimizer up for it."""
+    if run.configuration.needs_graph or declares_graph(optimizer):
+        _check_double_backward(run)
+        return StepPlan(double_backward=True)  # no special kernel or CUDA graph has a second derivative
     placement, plan = run.placement, StepPlan()
     is_fused = set_fused(run.configuration.sources["optimizer"], optimizer, placement.fast)
     if placement.fast:
@@ -45,6 +50,15 @@ def plan_neural_step(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds, s
         optimizer.regroups = plan.regrouped = placement.fast and optimizer.rule.elementwise
         optimizer.compiled = plan.compiled = placement.fast and _compiles(run, optimizer, steps)
     return plan
+
+
+def _check_double_backward(run: Run) -> None:
+    """Refuses the settings under which the gradient's graph is not that of the gradient itself."""
+    cause = f"{run.config.optimizer.name} differentiates the gradient again"
+    if run.placement.devices * run.placement.nodes > 1:
+        raise InputError(f"{cause}, and a mean over devices has no graph. Use one device, with accumulate=.")
+    if run.config.precision == "fp16":
+        raise InputError(f"{cause}, which fp16's loss scale would distort. Use precision=32 or bf16.")
 
 
 def _compiles(run: Run, optimizer: RuleOptimizer, steps: int) -> bool:

@@ -11,7 +11,9 @@ from bench.launch.signals import Stop
 from tests.running import PLUGINS, ROOT, custom, run, weights
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
-PLAIN = {"kernels": [], "regrouped": False, "compiled": False, "graphs": [], "stacked": False}
+PLAIN = {"kernels": [], "graphs": []} | dict.fromkeys(
+    ("regrouped", "compiled", "stacked", "double_backward"), False
+)
 QUADRATIC = ("task=quadratic", "task.dim=5", "steps=30", "accelerator=cpu", "wandb.mode=disabled")
 
 

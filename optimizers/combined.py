@@ -37,7 +37,7 @@ class Combined(Optimizer):
         for part in self.parts:
             part.zero_grad(*arguments, **options)
 
-    def step(self, closure: Closure | None = None) -> Any:  # type: ignore[override]
+    def step(self, closure: Closure | None = None) -> Any:
         with torch.enable_grad():
             loss = closure() if closure else None
         for part in self.parts:

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 import torch
 from torch.optim import Optimizer
 
-from optimizers.stepping import outermost, weights_of
+from optimizers.stepping import nested, weights_of
 
 
 def has_modes(optimizer: Optimizer) -> bool:
     """Whether it has `train()` and `eval()`, or wraps an optimizer that has."""
-    return bool(outermost(optimizer, _has_own_modes))
+    return any(map(_has_own_modes, nested(optimizer, _has_own_modes)))
 
 
 def set_mode(optimizer: Optimizer, *, training: bool) -> None:
     """Calls `train()` or `eval()`. A wrapper that has them answers for the optimizers inside it."""
-    for each in outermost(optimizer, _has_own_modes):
+    for each in filter(_has_own_modes, nested(optimizer, _has_own_modes)):
         getattr(each, "train" if training else "eval")()
 
 

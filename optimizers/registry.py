@@ -24,12 +24,12 @@ from optimizers.errors import OptimizerError, suggestion
 from optimizers.loading import load_object
 from optimizers.rule import Rule
 from optimizers.seeds import BatchedRule
-from optimizers.stepping import weights_of
+from optimizers.stepping import nested, weights_of
 from optimizers.torch_private import complete_wrapper
 
 ENTRY_POINTS = "adabench.optimizers"
 
-# An Optimizer class, a Rule class, or a function of `params` or `model` that returns one Optimizer or several.
+# An Optimizer class, a Rule class, or a function of `params` or `model` that returns Optimizers.
 Factory = Callable[..., Any]
 FactoryT = TypeVar("FactoryT", bound=Factory)
 
@@ -98,7 +98,12 @@ def create(name: str, params: ParamsT | nn.Module, *, compiled: bool = False, **
     _refuse_wrapper(name, factory)
     hyper = hyperparameters.checked(name, factory, hyper)
     if not _is_rule(factory):
-        built = _construct(name, factory, params, hyper)
+        try:
+            built = _construct(name, factory, params, hyper)
+        except TypeError as error:  # `**kwargs` may have passed a misspelled name on to a base
+            named = {key: value for key, value in hyper.items() if repr(key) in str(error)}
+            hyperparameters.refuse_unknown(name, named, hyperparameters.defaults(factory))
+            raise
         set_fused(name, built, True)
         return built
     optimizer = RuleOptimizer(_parameters(factory, params), factory(**hyper))
@@ -158,9 +163,9 @@ def _tried(name: str, factory: Factory, defaults: dict[str, Any]) -> tuple[dict[
     build = functools.partial(_construct, name, factory)
     with discovery.without_trace():
         try:
-            settings, fixed = discovery.real_settings(build, defaults, hyperparameters.own_names(factory))
+            settings, fixed = discovery.real_settings(factory, build)
             model = discovery.toy_model()
-            optimizer = build(model, discovery.stand_ins(defaults))
+            optimizer = build(model, discovery.stand_ins(settings))
         except _WrapperError:
             raise
         except Exception:
@@ -194,11 +199,10 @@ def _as_factory(name: str, candidate: object) -> Factory:
         if not hasattr(candidate, "direction"):
             raise OptimizerError(f"{name} is a Rule without a step; define direction(self, g, ...)")
         return candidate
-    if isinstance(candidate, FunctionType | functools.partial) and any(
-        first.name in arguments.WEIGHTS or arguments.is_model(first)
-        for first in arguments.needed(candidate)[:1]
-    ):
-        return candidate
+    if isinstance(candidate, FunctionType | functools.partial):
+        firsts = arguments.needed(candidate)[:1]
+        if any(first.name in arguments.WEIGHTS or arguments.is_model(first) for first in firsts):
+            return candidate
     raise OptimizerError(
         f"{name} is not an optimizer; subclass torch.optim.Optimizer or optimizers.Rule, "
         "or write a function whose first argument is params or model"
@@ -245,8 +249,8 @@ def _construct(name: str, factory: Factory, params: ParamsT | nn.Module, hyper: 
     if not parts or not all(isinstance(part, Optimizer) for part in parts):
         kind = type(built).__name__
         raise OptimizerError(f"{name} returned {kind}; return a torch.optim.Optimizer, or a list of them")
-    for part in parts:
-        complete_wrapper(part)
+    for each in (each for part in parts for each in nested(part) if isinstance(each, Optimizer)):
+        complete_wrapper(each)
     optimizer = Combined(parts) if len(parts) > 1 else parts[0]
     # A constructor's **kwargs would swallow a misspelled name.
     hyperparameters.refuse_unknown(name, hyper, hyperparameters.defaults(factory) | optimizer.defaults)
@@ -270,10 +274,8 @@ def _call(name: str, factory: Factory, params: ParamsT | nn.Module, hyper: dict[
         return factory(given, **more, **hyper)
     except Exception as error:
         # Only a trial tells a wrapper: some take either an optimizer or the weights.
-        lacks_groups = (
-            isinstance(error, AttributeError) and error.obj is given and error.name == "param_groups"
-        )
-        if arguments.is_optimizer(first) or (lacks_groups and inspect.isclass(factory)):
+        lacked = error.name if isinstance(error, AttributeError) and error.obj is given else None
+        if arguments.is_optimizer(first) or (lacked == "param_groups" and inspect.isclass(factory)):
             raise _WrapperError(arguments.wrapper_refusal(name, factory)) from error
         # torch's refusal of a value is bad input. What the user's own code raises keeps its traceback.
         raised_in = Path(traceback.extract_tb(error.__traceback__)[-1].filename)

@@ -31,27 +31,25 @@ def gradients_of(optimizer: Optimizer) -> list[Tensor]:
     return [x.grad for x in weights_of(optimizer) if x.grad is not None]
 
 
-def inner_optimizers(optimizer: Optimizer) -> list[Optimizer]:
-    """Returns the optimizers that a wrapper holds in its attributes, or in lists and dicts there."""
+def nested(optimizer: Optimizer, stops_at: Callable[[Optimizer], bool] = lambda _: False) -> list[Optimizer]:
+    """Returns the optimizer and those that it wraps, at any depth, but for those inside one it `stops_at`."""
+    reached = [optimizer]
+    for each in reached:
+        for inner in [] if stops_at(each) else _wrapped_by(each):
+            reached += [] if inner in reached else [inner]
+    return reached
+
+
+def _wrapped_by(optimizer: Optimizer) -> list[Optimizer]:
+    """Returns the optimizers in its attributes, or in lists and dicts there."""
     held = [list(each.values()) if isinstance(each, dict) else each for each in vars(optimizer).values()]
     items = [item for each in held for item in (each if isinstance(each, list | tuple) else [each])]
     return [item for item in items if hasattr(type(item), "step") and hasattr(item, "param_groups")]
 
 
-def outermost(optimizer: Optimizer, is_wanted: Callable[[Optimizer], Any]) -> list[Optimizer]:
-    """Returns the optimizer if it is wanted, and otherwise the outermost wanted ones that it wraps."""
-    found, reached = [], [optimizer]
-    for each in reached:
-        if is_wanted(each):
-            found.append(each)
-        else:
-            reached += {id(inner): inner for inner in inner_optimizers(each) if inner not in reached}.values()
-    return found
-
-
 def declares_graph(optimizer: Optimizer) -> bool:
     """Whether it, or one that it wraps, sets `needs_graph`: its step differentiates the gradient again."""
-    return bool(outermost(optimizer, lambda each: getattr(each, "needs_graph", False)))
+    return any(getattr(each, "needs_graph", False) for each in nested(optimizer))
 
 
 @contextlib.contextmanager

@@ -19,7 +19,7 @@ OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored
 BAND = {"": 0.5, "_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
 
 
-@process_group_on_demand()
+@process_group_on_demand(keep=True)
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     experiment = experiment_of(run)
     batch = Batch(experiment, range(run.seed, run.seed + run.seeds))

@@ -119,9 +119,8 @@ class SeedBySeedStepper:
                 return loss.clone()
             x, own = point.detach()[None], sample[row : row + 1]
             there = problem.sampled_gradient(x, own, problem.gradient(x))[0]
-            self._set_gradient(
-                row, sample, there * clip_factor(there.square().sum(), clip) if clip else there
-            )
+            factor = clip_factor(there.square().sum(), clip) if clip else 1
+            self._set_gradient(row, sample, there * factor)
             return problem.sampled_value(x, own)[0]
 
         return closure

@@ -32,7 +32,7 @@ from optimizers.process_group import process_group_on_demand
 SKIPPED_STEPS = Metric("skipped_steps", "steps skipped by loss scaling", ".0f")
 
 
-@process_group_on_demand()
+@process_group_on_demand(keep=True)
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
     """Builds the task, its data and the optimizer, and plans the step."""
     config, sources = run.config, run.configuration.sources

@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from optimizers.arguments import constructors
+from optimizers.declarations import USUAL_LIMITS
 from optimizers.hyperparameters import REQUIRED, as_json, defaults, own_names
 from optimizers.modes import set_mode
 from optimizers.process_group import process_group_on_demand
@@ -39,9 +40,10 @@ def without_trace() -> Iterator[None]:
         yield
 
 
-def toy_model() -> nn.Module:
+def toy_model(width: int = 8) -> nn.Module:
     torch.default_generator.manual_seed(0)
-    return nn.Sequential(nn.Embedding(4, 4), nn.Linear(4, 8), nn.Tanh(), nn.LayerNorm(8), nn.Linear(8, 4))
+    hidden = nn.Linear(4, width), nn.Tanh(), nn.LayerNorm(width)
+    return nn.Sequential(nn.Embedding(4, 4), *hidden, nn.Linear(width, 4))
 
 
 def stand_ins(declared: Hyper) -> Hyper:
@@ -53,7 +55,7 @@ def real_settings(factory: Callable[..., Any], build: Build) -> tuple[Hyper, lis
     """Returns the defaults that the optimizer really has, and the names of those that cannot be changed.
 
     A signature is true of its own arguments. What goes through `**kwargs` is observed, and is None if it
-    follows from another setting.
+    follows from another setting or from the model.
     """
     declared, own = defaults(factory), own_names(factory)
     try:
@@ -64,9 +66,9 @@ def real_settings(factory: Callable[..., Any], build: Build) -> tuple[Hyper, lis
         usual = _observed(factory, build, stand_ins(declared))
     given = stand_ins(declared)
 
-    def built_with(change: Hyper) -> Hyper | None:
+    def built_with(change: Hyper, width: int = 8) -> Hyper | None:
         try:
-            return _observed(factory, build, given | change)
+            return _observed(factory, build, given | change, width)
         except TypeError:  # it takes no such argument, or passes its own value too
             return usual
         except Exception:  # it dislikes the value
@@ -77,6 +79,7 @@ def real_settings(factory: Callable[..., Any], build: Build) -> tuple[Hyper, lis
         return declared, []
     values = as_json(declared) | given | passed_on
     changed = {key: built_with({key: _other(value)}) for key, value in values.items()}
+    changed["the model"] = built_with({}, width=16)
     settings, fixed = dict(declared), []
     for key, value in passed_on.items():
         if changed[key] == usual:
@@ -87,16 +90,16 @@ def real_settings(factory: Callable[..., Any], build: Build) -> tuple[Hyper, lis
             continue  # what it stores is not what it is given
         follows = any(found and found.get(key) != value for other, found in changed.items() if other != key)
         if follows or as_json(declared).get(key, REQUIRED) != value:
-            is_float = type(declared.get(key)) is float and type(value) is int
+            is_float = (key in USUAL_LIMITS or type(declared.get(key)) is float) and type(value) is int
             settings[key] = None if follows else float(value) if is_float else value
     return settings, fixed
 
 
-def _observed(factory: Callable[..., Any], build: Build, hyper: Hyper) -> Hyper:
+def _observed(factory: Callable[..., Any], build: Build, hyper: Hyper, width: int = 8) -> Hyper:
     """Builds it, and returns its `defaults`, corrected by the arguments that its constructors received."""
     methods = [inspect.unwrap(vars(cls).get("__init__", abs)) for cls in getattr(factory, "__mro__", ())]
     codes, names = {getattr(method, "__code__", None) for method in methods}, defaults(factory).keys()
-    model, received, profiler = toy_model(), dict[str, Any](), sys.getprofile()
+    model, received, profiler = toy_model(width), dict[str, Any](), sys.getprofile()
 
     def note(frame: FrameType, event: str, _: Any) -> None:
         if event == "call" and frame.f_code in codes:

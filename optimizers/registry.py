@@ -141,7 +141,7 @@ def batched(name: str, /, **hyper: Any) -> BatchedRule | None:
 def describe(name: str) -> dict[str, Any]:
     """Returns what a planner needs to know of an optimizer, as JSON values.
 
-    A plug-in is also tried on a toy model. If it dislikes that, its signatures are all that is known.
+    A plug-in is also tried on a toy model. If it dislikes that, only its own signature's defaults are known.
     """
     factory = resolve(name)
     _refuse_wrapper(name, factory)
@@ -168,8 +168,9 @@ def _tried(name: str, factory: Factory, defaults: dict[str, Any]) -> tuple[dict[
             optimizer = build(model, discovery.stand_ins(settings))
         except _WrapperError:
             raise
-        except Exception:
-            return defaults, {}
+        except Exception:  # a base's default may not be this class's, so it is not taken for one
+            own = hyperparameters.own_names(factory)
+            return {key: value if key in own else None for key, value in defaults.items()}, {}
         return settings, {"fixed": fixed} | discovery.way_of_stepping(name, optimizer, model)
 
 

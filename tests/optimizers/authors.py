@@ -70,6 +70,16 @@ class Derives(SGD):
         super().__init__(params, lr=lr, **{"momentum": 5 * lr} | kwargs)
 
 
+class Sized(SGD):
+    def __init__(self, params, **kwargs):
+        super().__init__(params, **{"lr": 0.2 / sum(x.numel() for x in params)} | kwargs)
+
+
+class Choosy(OtherDefaults):
+    def __init__(self, model, **kwargs):
+        super().__init__([model.a, model.b], **kwargs)
+
+
 class Pops(SGD):
     def __init__(self, params, **kwargs):
         gain = kwargs.pop("gain", 2.0)

@@ -39,6 +39,9 @@ def on_bowl(results, name, *arguments):
         ("Fixes", ["optimizer.momentum=0.5"], {"momentum": 0.5}, HEAVY),
         ("Derives", [], {"momentum": None}, HEAVY),
         ("Derives", ["optimizer.momentum=0"], {"momentum": 0}, PLAIN),
+        ("Sized", [], {"lr": None}, PLAIN),
+        ("Choosy", [], {"momentum": None}, HEAVY),
+        ("Choosy", ["optimizer.momentum=0"], {"momentum": 0}, PLAIN),
         ("Pops", [], {"gain": 2}, PLAIN),
         ("Pops", ["optimizer.gain=4"], {"gain": 4}, [0.64, 0.04]),
         ("Halving", [], {"lr": 0.2}, PLAIN),
@@ -49,6 +52,7 @@ def on_bowl(results, name, *arguments):
         ("TakesBoth", [], {"lr": 0.1}, PLAIN),
         ("by_name", [], {"lr": 0.1}, [0.76, 0.64]),
         ("by_name", ["schedule=cosine"], {"lr": 0.1}, [0.83, 0.72]),  # the second step is half as long
+        ("by_name", ["precision=fp16", "accumulate=2"], {"lr": 0.1}, [0.76, 0.64]),
         ("sam_beside_sgd", ["steps=1"], {"lr": 0.1}, [0.8, 0.6]),  # SAM takes a's gradient at a = 2
         ("Averaging", [], {"lr": 0.1}, PLAIN),
         ("Alone", [], {"lr": 0.1}, PLAIN),

@@ -73,8 +73,9 @@ def test_every_kind_of_task_has_a_double_backward(tmp_path, family, given, reque
     assert torch.backends.mkldnn.enabled and torch.backends.cudnn.enabled
 
 
-def test_a_stopped_run_goes_on_to_the_same_bits(tmp_path, tiny_text):
-    arguments = merged(*tiny_text, METHODS[1], "steps=14", "checkpoint.keep=true")
+@pytest.mark.parametrize("optimizer", [METHODS[1], f"optimizer={AUTHORS}:muon_with_adamw"])
+def test_a_stopped_run_goes_on_to_the_same_bits(tmp_path, tiny_text, optimizer):
+    arguments = merged(*tiny_text, optimizer, "steps=14", "checkpoint.keep=true")
     planned, stop = resolve(parse_single([*arguments, f"results={tmp_path / 'stopped'}"])), Stop()
     assert execute(planned, stop, lambda *_: stop.request(15))["status"] == "interrupted"
     for name in ("stopped", "whole"):

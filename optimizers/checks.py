@@ -22,6 +22,7 @@ from torch import Tensor
 from optimizers import hyperparameters
 from optimizers.errors import OptimizerError
 from optimizers.modes import has_modes, set_mode
+from optimizers.process_group import process_group_on_demand
 from optimizers.reading import may_be_read
 from optimizers.registry import batched, create, describe, resolve
 from optimizers.state import read_plain
@@ -80,7 +81,7 @@ def _outcomes(checks: Checks, name: str, hyper: Hyper) -> Generator[Check, None,
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # their number can change the bits
     try:
-        with kept_generators(), warnings.catch_warnings(action="ignore"):
+        with kept_generators(), process_group_on_demand(), warnings.catch_warnings(action="ignore"):
             ToyRun(name, hyper)
             # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
             for title, function in checks.items():
@@ -201,7 +202,8 @@ def _answer(name: str, hyper: Hyper, checkpoint: Path) -> None:
     answer = checkpoint.with_name("answer.pt")
     torch.save("the process that resumed it died; try your load_state_dict in a new process", answer)
     torch.set_num_threads(1)
-    torch.save(_resumed(name, hyper, checkpoint), answer)
+    with process_group_on_demand():
+        torch.save(_resumed(name, hyper, checkpoint), answer)
 
 
 def _uses_hyperparameters(name: str, hyper: Hyper) -> str:

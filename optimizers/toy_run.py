@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from optimizers.modes import evaluating, set_mode
 from optimizers.registry import Factory, create, describe, resolve
 from optimizers.state import OptimizerState, read_plain
-from optimizers.stepping import step_with_closure
+from optimizers.stepping import declares_graph, step_with_closure
 
 
 class Model(nn.Module):
@@ -47,7 +47,7 @@ class ToyRun:
         is_found = _needs_graph(self.name, resolve(self.name))
         _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
-        self._keeps_graph = is_found or getattr(self.optimizer, "needs_graph", False)
+        self._keeps_graph = is_found or declares_graph(self.optimizer)
         self._state = OptimizerState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
 

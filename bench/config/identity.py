@@ -56,6 +56,7 @@ class Configuration:
     sources: dict[str, str]  # what to load for "task", "optimizer" and each of `config.measure`
     files: dict[str, str]  # the plug-ins' source files, with their hashes
     pickled: str | None = None  # an optimizer that the caller registered, for other processes
+    needs_graph: bool = False  # whether the optimizer differentiates the gradient again
 
     @cached_property
     def group(self) -> str:

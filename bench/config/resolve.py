@@ -87,6 +87,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         sources={role: spec.source for role, spec in specs.items()},
         files={path: content for spec in specs.values() for path, content in spec.files.items()},
         pickled=optimizer.pickled,
+        needs_graph=optimizer.needs_graph,
     )
     return Run(configuration, recipe.seed)
 

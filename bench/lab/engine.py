@@ -32,7 +32,7 @@ def experiment_of(run: Run) -> Experiment:
     return Experiment(
         problem.create(sources["task"], config.task.settings, steps).to(run.placement.accelerator),
         sources["optimizer"],
-        config.optimizer.settings,
+        config.optimizer.passed(),
         steps,
         schedule=config.schedule,
         batch_size=config.batch_size,
@@ -42,6 +42,7 @@ def experiment_of(run: Run) -> Experiment:
         measurement_kinds=chosen_measurements(run.configuration),
         stacked=run.placement.fast,
         compiled=bool(run.placement.compile),
+        needs_graph=run.configuration.needs_graph,
     )
 
 

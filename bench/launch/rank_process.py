@@ -46,6 +46,7 @@ def run_rank(
                 "Give them one command, or use `sweep` for independent runs."
             )
         stack.enter_context(running_only(run.configuration.files))
+        stack.enter_context(process_group_on_demand())
         earlier = (folder.read_summary() or {}) if folder.checkpoint.exists() else {}
         stack.enter_context(tuned_process(run.placement, layout, earlier.get("environment", {})))
         with stop.at_once() if ranks.size == 1 else contextlib.nullcontext():

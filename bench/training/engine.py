@@ -55,7 +55,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         )
     check_splitting(task.to(device), data.to(device), generators, ranks, config.accumulate)
     with (hooks := OptimizerHooks(task)).noting():
-        optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.settings)
+        optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.passed())
 
     kinds = chosen_measurements(run.configuration)
     steps = config.steps or config.epochs * data.steps_per_epoch

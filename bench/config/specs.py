@@ -23,9 +23,7 @@ class Spec:
     optional: list[str] = field(default_factory=list)  # those that enter the id only when they are changed
     limits: dict[str, Limit] = field(default_factory=dict)
     files: dict[str, str] = field(default_factory=dict)  # a plug-in's source files, with their hashes
-    packages: dict[str, str] = field(
-        default_factory=dict
-    )  # the installed ones of its own, with their versions
+    packages: dict[str, str] = field(default_factory=dict)  # those that it imports, with their versions
     modules: dict[str, str] = field(default_factory=dict)  # the user's top-level modules that it imports
     late_modules: list[str] = field(default_factory=list)  # those of them that it imports as it runs
 
@@ -76,9 +74,7 @@ class OptimizerSpec(Spec):
     citation: str | None = None
     requires: str | None = None  # a package that is not always installed
     search: dict[str, Any] = field(default_factory=dict)
-    tasks: dict[str, dict[str, Any]] = field(
-        default_factory=dict
-    )  # `settings` and `search` by family or task
+    tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # `settings` and `search`, by task
     pickled: str | None = None  # if the caller registered it
     takes_task_decay: bool = True  # whether its weight decay defaults to the task's
     warnings: list[str] = field(default_factory=list)  # the quick checks that a plug-in fails

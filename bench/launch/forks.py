@@ -106,13 +106,8 @@ def _attempt(run: Run, stop: Stop, parent: Connection) -> None:
         summary = execute(run, stop, on_progress, logged_by_parent)
         answer = {"kind": summary["status"], "cause": summary.get("cause"), "summary": summary}
     except (InputError, WorkError) as error:
-        kind = (
-            "busy"
-            if isinstance(error, BusyError)
-            else "refused"
-            if isinstance(error, InputError)
-            else "failed"
-        )
+        kinds = {BusyError: "busy", InputError: "refused", WorkError: "failed"}
+        kind = next(name for cls, name in kinds.items() if isinstance(error, cls))
         answer, summary = {"kind": kind, "cause": str(error)}, {}
     imported = [module for module in SHARED_IMPORTS if module in sys.modules]
     parent.send(answer | {"signal": stop.signal or summary.get("signal", 0), "imported": imported})

@@ -25,6 +25,7 @@ from bench.training.collectives import Ranks
 from bench.training.session import OnProgress, Outcome, PreparedRun, Session
 from datamodules.errors import DataError
 from optimizers import OptimizerError
+from optimizers.process_group import process_group_on_demand
 
 FAILURE_NOTE = "failure.txt"  # the one file that other ranks write: why the first of them failed
 

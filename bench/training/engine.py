@@ -77,7 +77,7 @@ def _train(parts: RunParts, session: Session) -> Outcome:
         # missing from the quantiles, where it belongs as the worst.
         if isinstance(error, InputError | WorkError) or not _has_diverged(parts):
             raise
-        cause = f"the weights or their gradient were not finite at step {module.taken + 1}"
+        cause = f"the weights or their gradient were not finite at step {module.steps_taken + 1}"
         return Outcome("diverged", details={"cause": cause})
     finally:
         module.graphs.close()

@@ -65,6 +65,6 @@ def refresh_batch_norm(module: TrainingModule) -> None:
         rng = stream(module.parts.data.seed, "batch norm", index)
         seed_all(rng, module.device, module.parts.generators)
         batch = module.parts.data.draw(rng, module.gradients.rows(0))
-        module.task.training_loss(batch, (), module.gradients.shared.manual_seed(index))
+        module.task.training_loss(batch, (), module.gradients.masks.manual_seed(index))
     for norm, momentum in zip(norms, momenta, strict=True):
         norm.momentum = momentum

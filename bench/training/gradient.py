@@ -31,17 +31,13 @@ class Gradients:
     """Takes the gradients of training batches, which it leaves in `.grad`, and those of probes."""
 
     def __init__(
-        self, module: LightningModule, parts: RunParts, graphs: Graphs, shared: torch.Generator
+        self, module: LightningModule, parts: RunParts, graphs: Graphs, masks: torch.Generator
     ) -> None:
-        self._module, self._graphs, self.shared = module, graphs, shared
-        self._task, self._data, self._optimizer, self._ranks = (
-            parts.task,
-            parts.data,
-            parts.optimizer,
-            parts.ranks,
-        )
+        self._module, self._graphs, self.masks = module, graphs, masks
+        self._task, self._data = parts.task, parts.data
+        self._optimizer, self._ranks = parts.optimizer, parts.ranks
         self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
-        self._replayer = Replayer(parts.task, graphs, shared) if "gradient" in parts.plan.graphs else None
+        self._replayer = Replayer(parts.task, graphs, masks) if "gradient" in parts.plan.graphs else None
         self._generators = parts.generators
         self._keeps_graph = parts.plan.double_backward
         self.batches = 0  # more than the steps taken, where loss scaling skipped one
@@ -88,7 +84,8 @@ class Gradients:
             scaler.update()
 
     def _pass(self, factor: float) -> Tensor:
-        if not self._usable_replayer() or not self._is_in_place:
+        self._drop_stale_replayer()
+        if not (self._replayer and self._is_in_place):  # else the graph overwrites the gradients
             self._optimizer.zero_grad()
         shares = self._shares(map(self._seeded_batch, range(self._accumulate)))
         losses = [self._backward(part, factor, share) for part, share in enumerate(shares)]
@@ -120,7 +117,7 @@ class Gradients:
 
     def _loss(self, batch: Any, carry: Carry, share: float) -> Loss:
         """Returns a part's loss, scaled so that the plain mean over the parts is the whole batch's."""
-        loss = self._task.training_loss(batch, carry, self.shared)
+        loss = self._task.training_loss(batch, carry, self.masks)
         if not share:  # a mean over nothing is NaN, but the ranks still wait for a backward pass
             zero = next(x for x in self._task.parameters() if x.requires_grad).flatten()[:0].sum()
             return Loss(zero, zero.detach(), loss.carry)
@@ -129,7 +126,7 @@ class Gradients:
     def _backward(self, part: int, factor: float, share: float) -> Loss:
         """Adds the gradient of one of this rank's parts of the batch to `.grad`."""
         module, seed = self._module, self._data.seed
-        self.shared.manual_seed(int(stream(seed, "weight masks", self.batches).integers(2**63)))
+        self.masks.manual_seed(int(stream(seed, "weight masks", self.batches).integers(2**63)))
         with module.trainer.precision_plugin.forward_context():
             batch, carry = self._seeded_batch(part), self._carries[part]
             if self._replayer:
@@ -154,37 +151,37 @@ class Gradients:
                 x.grad = gradient if x.requires_grad else None
         return loss
 
-    def _usable_replayer(self) -> Replayer | None:
+    def _drop_stale_replayer(self) -> None:
         if self._replayer and not self._is_in_place and self._replayer.is_stale():
             self._replayer = None
             self._graphs.abandon("gradient", "the optimizer gave the weights new memory")
-        return self._replayer
 
     def draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
         """Returns the gradient of an independent batch, for a probe. It leaves no trace in the run."""
 
         def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
-            batches, shared_seed = self._drawn_batches(rng)
+            batches, mask_seed = self._drawn_batches(rng)
             parts = list(batches) if has_weight(self._task) else batches  # weighed before any is used
             for share, batch in zip(self._shares(parts), parts, strict=True):
-                self.shared.manual_seed(shared_seed)
+                self.masks.manual_seed(mask_seed)
                 yield self._loss(batch, (), share).objective / self._accumulate
 
-        replayer = self._usable_replayer()
+        self._drop_stale_replayer()
+        replayer = self._replayer
         if not replayer or len(weights) != len(replayer.parameters):
             return draw_gradient(self._module, weights, drawn_losses, rng, self._generators)
         seed_draw(self._module, rng, self._generators)  # each step seeds them anew, so none is put back
-        batches, shared_seed = self._drawn_batches(rng)
-        self.shared.manual_seed(shared_seed)
+        batches, mask_seed = self._drawn_batches(rng)
+        self.masks.manual_seed(mask_seed)
         with self._module.trainer.precision_plugin.forward_context():
             replayer(next(batches), (), is_probe=True)
         return replayer.copies()
 
     def _drawn_batches(self, rng: np.random.Generator) -> tuple[Iterator[Any], int]:
-        """Returns this rank's parts of an independent batch, and the seed of `shared` for each of them."""
-        data_seed, shared_seed = rng.integers(2**63, size=2).tolist()
+        """Returns this rank's parts of an independent batch, and the seed of `masks` for each of them."""
+        data_seed, mask_seed = rng.integers(2**63, size=2).tolist()
         rows = map(self.rows, range(self._accumulate))
-        return (self._data.draw(np.random.default_rng(data_seed), own) for own in rows), shared_seed
+        return (self._data.draw(np.random.default_rng(data_seed), own) for own in rows), mask_seed
 
     def rows(self, part: int) -> slice:
         """Returns the rows of the global batch that make one of this rank's parts."""

@@ -37,12 +37,12 @@ class TrainingModule(LightningModule):
         self.automatic_optimization = False
         super().to(parts.device)
         self.parts, self.task, self.optimizer, self.clock = parts, parts.task, parts.optimizer, clock
-        self.taken = 0  # optimizer steps
+        self.steps_taken = 0  # optimizer steps
         self.loss = torch.zeros(2)  # the latest batch's objective and training loss
 
-        shared = torch.Generator(parts.device)  # draws masks on weights, alike on all ranks
-        self.graphs = Graphs(parts.plan, clock, [default_generator(parts.device), shared])
-        self.gradients = Gradients(self, parts, self.graphs, shared)
+        masks = torch.Generator(parts.device)  # draws masks on weights, alike on all ranks
+        self.graphs = Graphs(parts.plan, clock, [default_generator(parts.device), masks])
+        self.gradients = Gradients(self, parts, self.graphs, masks)
         self.measurements = Measurements(parts.measurement_kinds, self._subject())
         # What `clip` found. They stay in place, for the graphs.
         self._unclipped_sq_norm = torch.zeros((), dtype=torch.float64, device=parts.device)
@@ -60,8 +60,8 @@ class TrainingModule(LightningModule):
 
     def training_step(self, _number: int) -> None:
         """Takes step t, from x_t to x_{t+1}."""
-        t = self.taken + 1
-        self._schedule.set(self.taken)
+        t = self.steps_taken + 1
+        self._schedule.set(self.steps_taken)
         if self.measurements.is_probe_due(t):
             with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
                 self.measurements.probe(t)
@@ -72,7 +72,7 @@ class TrainingModule(LightningModule):
             self.measure(t)
             with explaining_missing_graph(InputError):
                 self.update()
-            self.taken = t
+            self.steps_taken = t
         self.gradients.next_batch()
 
     def clip(self) -> None:
@@ -92,7 +92,8 @@ class TrainingModule(LightningModule):
         """Has the optimizer step. One that takes a closure can ask for the gradient at other points."""
         with self.parts.hooks.noting():
             if self._step_with_closure:
-                self._step_with_closure(closure_of(self.optimizer, self.loss[0], self._evaluate_again))
+                objective, _ = self.loss
+                self._step_with_closure(closure_of(self.optimizer, objective, self._evaluate_again))
             else:
                 (self._recorded_update or self.optimizer).step()
 
@@ -136,12 +137,12 @@ class TrainingModule(LightningModule):
         state = {
             "task": self.task.state_dict(),
             "optimizer": self._optimizer_state.save(),
-            "taken": self.taken,
+            "taken": self.steps_taken,
         }
         return state | self.gradients.state_dict() | {"measurements": self.measurements.state_dict()}
 
     def load_progress_state(self, state: dict[str, Any]) -> None:
-        self.taken = state["taken"]
+        self.steps_taken = state["taken"]
         self.task.load_state_dict(state["task"])
         restore(self._optimizer_state, state["optimizer"])
         self.gradients.load_state_dict(state)

@@ -29,7 +29,7 @@ class ScoredWeights:
     @torch.no_grad()
     def before_step(self) -> None:
         """Keeps the present weights if they are the random iterate, or adds them to the average."""
-        taken = self._module.taken
+        taken = self._module.steps_taken
         if self.kept.get("step") == taken:  # the step before was skipped
             return
         if self._kind == "random" and taken + 1 == self._drawn:
@@ -46,10 +46,10 @@ class ScoredWeights:
         """Keeps the present weights, which have these validation scores, if they are the best or the last."""
         badness = self._objective.sign * scores[self._objective.name]
         is_best = self._kind == "best" and badness < self.kept.get("badness", math.inf)
-        is_end = self._module.taken == self._steps
+        is_end = self._module.steps_taken == self._steps
         # A run of one step has no x_2..x_T to choose from.
         if is_best or (is_end and (self._kind == "last" or self._steps == 1)):
-            chosen = {"step": self._module.taken, "weights": snapshot(self._module)}
+            chosen = {"step": self._module.steps_taken, "weights": snapshot(self._module)}
             self.kept = chosen | {"scores": scores, "badness": badness}
 
     def load(self) -> int | None:

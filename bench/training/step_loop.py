@@ -34,13 +34,13 @@ class StepLoop(Callback):
             self.module.load_progress_state(state["module"])
             self.losses.state, self.scored.kept = state["losses"], state["scored"]
         self._compiling = seconds_spent_compiling()
-        self.session.advance(self.module.taken, self.parts.steps)
+        self.session.advance(self.module.steps_taken, self.parts.steps)
         self.clock.start()
-        if self.module.taken == self.parts.steps:  # a kept checkpoint, of which only the scoring is left
+        if self.module.steps_taken == self.parts.steps:  # a kept checkpoint: only the scoring is left
             self.outcome, trainer.should_stop = Outcome("finished"), True
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        self._taken_before = self.module.taken
+        self._taken_before = self.module.steps_taken
         self.scored.before_step()
 
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
@@ -51,7 +51,11 @@ class StepLoop(Callback):
 
     def _record(self) -> Outcome | None:
         """Adds the step to the history, validating it if that is due. Returns an outcome if it diverged."""
-        t, steps, has_stepped = self.module.taken, self.parts.steps, self.module.taken > self._taken_before
+        t, steps, has_stepped = (
+            self.module.steps_taken,
+            self.parts.steps,
+            self.module.steps_taken > self._taken_before,
+        )
         is_curve_point = has_stepped and is_spaced(t, steps, CURVE_POINTS)
         validates = has_stepped and is_spaced(t, steps, self.parts.config.evaluations)
         self.losses.unread.append((t, self.module.loss))
@@ -83,13 +87,16 @@ class StepLoop(Callback):
             if missing := {"val_loss", self.objective.name} - scores.keys():
                 raise InputError(f"The task's scores() must return '{missing.pop().removeprefix('val_')}'.")
             self.scored.offer(scores)
-        self.session.training_seconds_at.append((self.module.taken, self.clock.seconds["training"]))
-        self.session.gradient_evaluations_at.append((self.module.taken, self.module.gradients.evaluations))
+        t = self.module.steps_taken
+        self.session.training_seconds_at.append((t, self.clock.seconds["training"]))
+        self.session.gradient_evaluations_at.append(
+            (self.module.steps_taken, self.module.gradients.evaluations)
+        )
         return scores
 
     def _save_or_stop(self) -> Outcome | None:
         """Saves a checkpoint if one is due. Returns an outcome after the last step, or after a signal."""
-        if self.module.taken == self.parts.steps:
+        if self.module.steps_taken == self.parts.steps:
             return Outcome("finished")
         if not self.session.should_save():
             return None
@@ -110,7 +117,7 @@ class StepLoop(Callback):
         """Scores a finished run, and collects its measurements."""
         if self.outcome.status != "finished":
             return
-        measurements, t = self.module.measurements, self.module.taken
+        measurements, t = self.module.measurements, self.module.steps_taken
         with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)

@@ -21,7 +21,7 @@ from bench.config.run_config import RunConfig, Versions
 from bench.config.settings import Placement, Recipe, build, dotted_keys
 from bench.config.specs import Spec, TaskSpec
 from bench.errors import InputError, unknown
-from bench.plugins.finding import describe_plugin
+from bench.plugins.finding import described
 from datamodules.sources import DataError, Source, identify
 
 DEFAULTS = {"task": "ptb_small", "optimizer": "adagrad_norm"}
@@ -95,7 +95,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 def forget() -> None:
     """Drops what was read of the user's data and plug-ins, which may have been edited since."""
     _identify.cache_clear()
-    describe_plugin.cache_clear()
+    described.cache_clear()
     installed_version.cache_clear()
 
 

@@ -26,16 +26,20 @@ def installed() -> set[str]:
     return set(entry_points(group="adabench.optimizers").names)
 
 
-@cache
 def describe_plugin(kind: str, name: str) -> dict[str, Any]:
     """Returns the fields of a plug-in's spec. In place of a version, it has the `code` to hash for one."""
     where, _, attribute = name.rpartition(":")
-    source = name
-    if where.endswith(".py"):
-        path = Path(where).expanduser().absolute()
-        if not path.is_file():
-            raise InputError(f"{kind}={name}: there is no file {path}. Check the path.")
-        source, name = f"{path}:{attribute}", f"{path.name}:{attribute}"
+    if not where.endswith(".py"):
+        return described(kind, name, name)
+    path = Path(where).expanduser().absolute()
+    if not path.is_file():
+        raise InputError(f"{kind}={name}: there is no file {path}. Check the path.")
+    return described(kind, f"{path.name}:{attribute}", f"{path}:{attribute}")
+
+
+@cache
+def described(kind: str, name: str, source: str) -> dict[str, Any]:
+    """Does the work of `describe_plugin`, once for all the ways to write a file's path."""
     packed = pack(name) if kind == "optimizer" and registered_here(name) else {}
     fields = _ask(kind, source, packed)
     if "error" in fields:

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import signal
 import sys
 from pathlib import Path
@@ -14,12 +15,14 @@ from bench.plugins.imports import PLATFORM, Imports
 from bench.plugins.registered import register_pickled
 from bench.plugins.sources import is_library
 from bench.plugins.tracebacks import explain
+from bench.processes import exit_with_parent, import_without_gc
 from optimizers import registry
 from optimizers.checks import quick_warnings
 from optimizers.errors import OptimizerError
 from optimizers.loading import load_object
 
 BASE_CLASSES = {"task": "bench.tasks:Task", "measure": "bench.measures:Measurement"}
+SLOW_IMPORTS = {"optimizer": "torch._dynamo", "task": "bench.tasks", "measure": "bench.measures"}
 CHECK_SECONDS = 20
 
 
@@ -83,6 +86,8 @@ def _describe_class(kind: str, source: str) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
+    exit_with_parent(os.getppid())
+    import_without_gc(SLOW_IMPORTS[sys.argv[1]])
     answer, facts = Path(sys.argv[3]), inspect_plugin(sys.argv[1], sys.argv[2], json.load(sys.stdin))
     answer.write_text(json.dumps(facts))  # first, since the checks may hang or kill this process
     if sys.argv[1] == "optimizer" and "error" not in facts:

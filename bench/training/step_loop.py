@@ -51,11 +51,8 @@ class StepLoop(Callback):
 
     def _record(self) -> Outcome | None:
         """Adds the step to the history, validating it if that is due. Returns an outcome if it diverged."""
-        t, steps, has_stepped = (
-            self.module.steps_taken,
-            self.parts.steps,
-            self.module.steps_taken > self._taken_before,
-        )
+        t, steps = self.module.steps_taken, self.parts.steps
+        has_stepped = t > self._taken_before
         is_curve_point = has_stepped and is_spaced(t, steps, CURVE_POINTS)
         validates = has_stepped and is_spaced(t, steps, self.parts.config.evaluations)
         self.losses.unread.append((t, self.module.loss))
@@ -89,9 +86,7 @@ class StepLoop(Callback):
             self.scored.offer(scores)
         t = self.module.steps_taken
         self.session.training_seconds_at.append((t, self.clock.seconds["training"]))
-        self.session.gradient_evaluations_at.append(
-            (self.module.steps_taken, self.module.gradients.evaluations)
-        )
+        self.session.gradient_evaluations_at.append((t, self.module.gradients.evaluations))
         return scores
 
     def _save_or_stop(self) -> Outcome | None:
@@ -125,9 +120,8 @@ class StepLoop(Callback):
             self._save()
         with self.clock.timed("evaluation"), self.parts.hooks.suspended():
             details["iterate_step"] = self.scored.load()
-            scores = (self.scored.kept.get("scores") or evaluate(self.parts, "val")) | evaluate(
-                self.parts, "test"
-            )
+            scores = self.scored.kept.get("scores") or evaluate(self.parts, "val")
+            scores = scores | evaluate(self.parts, "test")
             if warnings := task_warnings(self.parts):
                 details["warnings"] = warnings
         metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured

@@ -1,6 +1,7 @@
 """Plain SGD that waits before each step for which $GATES holds a file `closed_<step>`."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -26,6 +27,8 @@ class Gated(torch.optim.Optimizer):
 
 
 def wait(step):
+    if sys.argv[0].endswith("inspect_plugin.py"):  # planning steps it on a toy model
+        return
     gates = Path(os.environ["GATES"])
     while (gates / f"closed_{step}").exists():
         (gates / f"at_{step}.{os.getpid()}").touch()

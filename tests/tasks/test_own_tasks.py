@@ -7,6 +7,7 @@ import pytest
 import torch
 from lightning import LightningModule, Trainer
 
+import bench
 from bench.callbacks import GradientNorm
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
@@ -63,7 +64,7 @@ def test_own_generators_feel_no_probe_evaluation_or_resume(tmp_path, kind):
 
 def test_a_generator_made_during_training_is_named(tmp_path):
     with pytest.warns(UserWarning, match="Make the generator in __init__"):
-        run(tmp_path, *own("Noisy", "task.late=true"))
+        bench.run(*merged(f"results={tmp_path}", *own("Noisy", "task.late=true")))
 
 
 class NoisyModule(LightningModule):

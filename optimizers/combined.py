@@ -9,7 +9,14 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from optimizers.errors import OptimizerError
-from optimizers.stepping import Closure, gradients_of, step_with_closure, steps_in_place, weights_of
+from optimizers.stepping import (
+    Closure,
+    gradients_of,
+    keeps_edited_gradient,
+    step_with_closure,
+    steps_in_place,
+    weights_of,
+)
 from optimizers.torch_private import complete_wrapper
 
 
@@ -49,11 +56,14 @@ class Combined(Optimizer):
 
     def _closure_for(self, part: Optimizer, loss: Any, closure: Closure) -> Closure:
         """Returns a closure that leaves the other parts' gradients alone, and repeats no pass for nothing."""
-        unused = [_entries(part)]
+        unused = [(_entries(weights_of(part)), _entries(gradients_of(part)))]
 
         def own_closure() -> Any:
-            if unused and torch.equal(unused.pop(), _entries(part)):
-                return loss
+            if unused:
+                weights, gradients = unused.pop()
+                is_kept = torch.equal(gradients, _entries(gradients_of(part))) or keeps_edited_gradient(part)
+                if is_kept and torch.equal(weights, _entries(weights_of(part))):
+                    return loss
             kept = {x: x.grad for other in self.parts if other is not part for x in weights_of(other)}
             for x in kept:
                 x.grad = None
@@ -73,5 +83,5 @@ class Combined(Optimizer):
 
 
 @torch.no_grad()
-def _entries(optimizer: Optimizer) -> Tensor:
-    return torch.cat([x.to_dense().flatten() for x in weights_of(optimizer) + gradients_of(optimizer)])
+def _entries(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([x.to_dense().flatten() for x in tensors] or [torch.zeros(0)])

@@ -35,6 +35,8 @@ FactoryT = TypeVar("FactoryT", bound=Factory)
 
 _builtin: dict[str, Factory] = {}
 registered: dict[str, Factory] = {}
+# The attributes of each, and its module's variables, at that time: a run must get later assignments too.
+as_registered: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
 
 
 class _WrapperError(OptimizerError):
@@ -49,11 +51,12 @@ def register(name: str, **attributes: Any) -> Callable[[FactoryT], FactoryT]:
     def decorate(factory: FactoryT) -> FactoryT:
         _as_factory(name, factory)
         # The same definition may run again, as when its file is edited.
-        if _origin(taken := _factories().get(name, factory)) != _origin(factory):
-            raise OptimizerError(f"the name '{name}' is taken by {':'.join(_origin(taken))}; choose another")
+        if origin(taken := _factories().get(name, factory)) != origin(factory):
+            raise OptimizerError(f"the name '{name}' is taken by {':'.join(origin(taken))}; choose another")
         for key, value in attributes.items():
             setattr(factory, key, value)
         registered[name] = factory
+        as_registered[name] = dict(vars(factory)), dict(getattr(inspect.getmodule(factory), "__dict__", {}))
         return factory
 
     return decorate
@@ -154,7 +157,7 @@ def describe(name: str) -> dict[str, Any]:
         "limits": hyperparameters.limits(factory),
         "search": hyperparameters.as_json(getattr(factory, "search", {})),
         "needs_graph": bool(found.get("needs_graph") or getattr(factory, "needs_graph", False)),
-        "file": _origin(factory)[0],
+        "file": origin(factory)[0],
     }
 
 
@@ -182,7 +185,7 @@ def resolve(name: str) -> Factory:
     if not found:
         raise OptimizerError(f"unknown optimizer '{name}'; {suggestion(name, names())}")
     if len(found) > 1:
-        owners = " and ".join(sorted(":".join(_origin(factory)) for factory in found))
+        owners = " and ".join(sorted(":".join(origin(factory)) for factory in found))
         raise OptimizerError(f"the name '{name}' is taken by both {owners}; rename the entry point")
     return found.pop()
 
@@ -214,7 +217,7 @@ def _is_rule(factory: Factory) -> bool:
     return inspect.isclass(factory) and issubclass(factory, Rule)
 
 
-def _origin(factory: Factory) -> tuple[str, str]:
+def origin(factory: Factory) -> tuple[str, str]:
     """Returns the file that defines it, and its name there."""
     factory = factory.func if isinstance(factory, functools.partial) else factory
     try:

@@ -26,7 +26,7 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from optimizers.errors import OptimizerError
-from optimizers.stepping import TORCH_OPTIMIZERS, promises
+from optimizers.stepping import TORCH_OPTIMIZERS, promises, steps_in_place
 
 PLAIN = (type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device, torch.Size)
 SEQUENCES = {kind.__name__: kind for kind in (list, tuple, set, deque)}
@@ -54,6 +54,7 @@ class OptimizerState:
 
     def __init__(self, optimizer: Optimizer, model: nn.Module) -> None:
         self.optimizer, self._weights = optimizer, list(model.parameters())
+        self._is_complete = _has_complete_state_dict(optimizer)
         self._made: list[Any] = [dict, list, int, float, *model.modules(), *self._weights]
         self._numbers = {id(value): number for number, value in enumerate(self._made)}
         self._first_own = len(self._made)
@@ -85,7 +86,7 @@ class OptimizerState:
         self._note(tuple(self._initial[id(part)].values()))
 
     def save(self) -> dict[str, Any]:
-        if type(self.optimizer) in TORCH_OPTIMIZERS or promises(self.optimizer, "complete_state_dict"):
+        if self._is_complete:
             return self.optimizer.state_dict()
         own = {}
         for number, part in enumerate(self._made[self._first_own :], self._first_own):
@@ -309,6 +310,17 @@ class OptimizerState:
             made.setstate(changes)
         else:
             made.set_state(changes.cpu() if isinstance(changes, Tensor) else changes)
+
+
+def _has_complete_state_dict(optimizer: Optimizer) -> bool:
+    """torch's own have one, unless a factory has given them a hook or an attribute."""
+    added = {name for name in vars(optimizer) if not name.startswith("_")} - {
+        "defaults",
+        "state",
+        "param_groups",
+    }
+    is_stock = type(optimizer) in TORCH_OPTIMIZERS and steps_in_place(optimizer) and not added
+    return is_stock or promises(optimizer, "complete_state_dict")
 
 
 def _refusal(cause: str) -> OptimizerError:

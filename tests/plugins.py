@@ -142,6 +142,27 @@ class OverwritesGradient(Plain):
             x.grad.fill_(1000)
 
 
+class SignsThenSteps(torch.optim.SGD):
+    def __init__(self, params, lr=0.5):
+        super().__init__(params, lr=lr)
+
+    def step(self, closure=None):
+        for x in self.param_groups[0]["params"]:
+            x.grad.sign_()
+        return super().step(closure)
+
+
+def signs_in_a_list(params):
+    return [SignsThenSteps(params)]
+
+
+class ClearsThenAsks(Plain):
+    def step(self, closure=None):
+        self.zero_grad(set_to_none=False)
+        closure()
+        Plain.step(self)
+
+
 class LooksAhead(Plain):
     """Steps along the gradient at x + g, which it asks the closure for, as sharpness-aware methods do."""
 

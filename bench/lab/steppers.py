@@ -1,6 +1,7 @@
 """An optimizer over the rows of x: all at once if it has a functional form, and otherwise one by one."""
 
 import contextlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -19,7 +20,12 @@ from datamodules.streams import stream
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
 from optimizers.state import OptimizerState
-from optimizers.stepping import declares_graph, explaining_missing_graph, step_with_closure
+from optimizers.stepping import (
+    declares_graph,
+    explaining_missing_graph,
+    keeps_edited_gradient,
+    step_with_closure,
+)
 
 
 class BatchedStepper:
@@ -117,9 +123,13 @@ class SeedBySeedStepper:
         """Returns a closure for this step's sample, wherever the optimizer has moved the point."""
         problem, clip, point = self._experiment.problem, self._experiment.clip, self._points[row]
 
+        calls = itertools.count()
+
         def closure() -> Tensor:
+            is_edited = not next(calls) and point.grad is not None and not torch.equal(point.grad, g)
             if torch.equal(point, self._x[row]):
-                self._set_gradient(row, sample, g)
+                if not (is_edited and keeps_edited_gradient(self._optimizers[row])):
+                    self._set_gradient(row, sample, g)
                 return loss.clone()
             self.repeats[row] += 1
             x, own = point.detach()[None], sample[row : row + 1]

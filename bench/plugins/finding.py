@@ -49,7 +49,7 @@ def described(kind: str, name: str, source: str) -> dict[str, Any]:
     first, *others = files
     code = [
         files[first],
-        sorted([_module_name(path), files[path]] for path in others),
+        sorted([_module_name(Path(path), Path(first).parent), files[path]] for path in others),
         packed.get("captured"),
     ]
     return (
@@ -59,8 +59,11 @@ def described(kind: str, name: str, source: str) -> dict[str, Any]:
     )
 
 
-def _module_name(path: str) -> str:
-    return Path(path.removesuffix("__init__.py")).stem
+def _module_name(file: Path, home: Path) -> str:
+    """Returns a file's path from the plug-in's folder or, if it lies elsewhere, from outside its package."""
+    if not file.is_relative_to(home):
+        home = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
+    return file.relative_to(home).as_posix()
 
 
 def _ask(kind: str, source: str, packed: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.optim import Optimizer
 
 from bench.norms import squared_norm
-from optimizers.stepping import gradients_of, weights_of
+from optimizers.stepping import gradients_of, keeps_edited_gradient, weights_of
 
 
 def closure_of(optimizer: Optimizer, loss: Tensor, evaluate: Callable[[], Tensor]) -> Callable[[], Tensor]:
@@ -19,8 +19,10 @@ def closure_of(optimizer: Optimizer, loss: Tensor, evaluate: Callable[[], Tensor
     unused = [_checksum(optimizer)]
 
     def closure() -> Tensor:
-        if unused and torch.equal(unused.pop(), _checksum(optimizer)):
-            return loss
+        if unused:
+            same_weights, same_gradient = (unused.pop() == _checksum(optimizer)).tolist()
+            if same_weights and (same_gradient or keeps_edited_gradient(optimizer)):
+                return loss
         with torch.enable_grad():
             return evaluate()
 

@@ -210,3 +210,16 @@ class Dies(Scaled):
         if x.dim() > 2:
             raise SystemExit
         return x.grad
+
+
+def stock_with_a_counter(params):
+    optimizer = torch.optim.SGD(params, lr=0.1)
+    optimizer.t = 0
+
+    def shrink(optimizer, *_):
+        optimizer.t += 1
+        for x in optimizer.param_groups[0]["params"]:
+            x.data.mul_(1 - 0.1 / optimizer.t)
+
+    optimizer.register_step_post_hook(shrink)
+    return optimizer

@@ -32,7 +32,7 @@ def resumed_twice(name, path):
     [
         *("ById", "ByAddressInText", "SavesById", "SavesByRandomKey", "MissesCounter", "SavesLossily"),
         *("SavesTheTime", "Wraps", "Draws", "KeepsOddObjects", "SharesWithAHook", "HasAScheduler"),
-        "RebuildsItsCounter",
+        *("RebuildsItsCounter", "stock_with_a_counter"),
     ],
 )
 def test_it_resumes_to_the_unbroken_runs_bits(tmp_path, name):

@@ -1,14 +1,21 @@
 """An optimizer that a script registers in its own process."""
 
 import importlib
+import math
 import os
 import subprocess
 import sys
+from argparse import Namespace
+from functools import partial
 
+import numpy as np
 import pytest
+import torch
 
 import bench
+from bench.config.identity import digest
 from bench.config.resolve import resolve
+from bench.plugins.captured import captured
 from optimizers import registry
 from tests.lab.test_batch import HALVING
 from tests.running import ROOT
@@ -74,3 +81,28 @@ def test_a_scripts_own_class_runs_with_the_scripts_present_variables(tmp_path):
     (tmp_path / "script.py").write_text(MAIN)
     lines = subprocess.check_output([sys.executable, "script.py"], cwd=tmp_path, env=ENVIRONMENT, text=True)
     assert lines.split() == ["0.125", "0.0", "0", "True", "False"]
+
+
+def test_what_the_caller_assigns_in_its_module_is_run(constants, tmp_path):
+    arguments = (*HALVING[:3], "task=quadratic", "steps=4", "optimizer=mine", "wandb.mode=disabled")
+    before = resolve({"optimizer": "mine"}).id
+    sys.modules["my_project.script"].SIZE = 0.5
+    assert resolve({"optimizer": "mine"}).id != before
+    assert bench.run(*arguments, f"results={tmp_path}")["metrics"]["test_loss"] == 0.5**2 / 2
+
+
+def test_whatever_a_scripts_optimizer_reads_is_told_apart():
+    def values():
+        return [
+            *(torch.sign, torch.tanh, lambda g: g + 1, lambda g: g - 1, torch.float32, torch.float64),
+            *(torch.ones(2000), torch.arange(2000).eq(999) + 1.0, np.ones(2), np.float32(1), np.float32(2)),
+            *({1}, {2}, partial(max, 1), partial(max, 2), Namespace(a=1), Namespace(a=2), None, math, np),
+            *(torch.nn.Softplus(1), torch.nn.Softplus(2)),
+        ]
+
+    def described(value):
+        return digest(captured(lambda: value, {}))
+
+    first, second = ([described(value) for value in values()] for _ in range(2))
+    assert first == second
+    assert len(set(first)) == len(first)

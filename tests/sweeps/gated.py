@@ -27,7 +27,7 @@ class Gated(torch.optim.Optimizer):
 
 
 def wait(step):
-    if sys.argv[0].endswith("inspect_plugin.py"):  # planning steps it on a toy model
+    if "bench.plugins.inspect_plugin" in sys.orig_argv:  # planning steps it on a toy model
         return
     gates = Path(os.environ["GATES"])
     while (gates / f"closed_{step}").exists():

@@ -102,11 +102,20 @@ def test_the_best_iterate_is_chosen_on_validation_data(tmp_path):
     assert (summary["iterate_step"], summary["metrics"]["test_loss"]) == (1, 4)
 
 
-@pytest.mark.parametrize("name", ["Plain", "IgnoresClosure", "OverwritesGradient"])
+@pytest.mark.parametrize("name", ["Plain", "IgnoresClosure", "OverwritesGradient", "ClearsThenAsks"])
 def test_plug_ins_step_alike_whatever_they_do_with_closures_and_gradients(tmp_path, name):
     run(tmp_path / "ours", *custom("Bowl", *DESCENT, "optimizer.lr=0.5"))
     run(tmp_path / "theirs", *custom("Bowl", f"optimizer={PLUGINS}:{name}", "optimizer.lr=0.5"))
     assert stored(tmp_path / "theirs") == stored(tmp_path / "ours")
+
+
+@pytest.mark.parametrize("name", ["SignsThenSteps", "signs_in_a_list"])
+def test_an_edit_to_the_gradient_survives_the_parents_call_of_the_closure(tmp_path, name):
+    """Four steps of ½ along the sign of (3, 4), and from x = 8 on x²/2."""
+    summary = run(tmp_path / "neural", *custom("Linear", f"optimizer={PLUGINS}:{name}"))
+    assert (weights(tmp_path / "neural").tolist(), summary["gradient_evaluations"]) == ([-2, -2], 4)
+    bowl = "task=quadratic", "task.dim=1", "task.distance=8", "task.noise=0", "steps=4"
+    assert run(tmp_path, *bowl, f"optimizer={PLUGINS}:{name}")["metrics"]["test_loss"] == 6**2 / 2
 
 
 @pytest.mark.parametrize("more", ["accumulate=1", "accumulate=2", "precision=bf16", "precision=fp16"])

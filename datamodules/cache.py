@@ -12,6 +12,9 @@ from datamodules.errors import DataError
 
 Arrays = dict[str, np.ndarray]
 
+# What this process has loaded, as calls. A worker repeats one fork's, and later forks inherit the data.
+loads: list[Callable[[], object]] = []
+
 
 def fetch(key: str, build: Callable[[], Arrays]) -> Arrays:
     """The arrays stored under `key`, built first if they are missing or damaged."""

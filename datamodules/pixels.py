@@ -17,6 +17,7 @@ Labelled = tuple[np.ndarray, np.ndarray]
 @functools.lru_cache(maxsize=2)
 def load(source: Source) -> cache.Arrays:
     """`<split>_images` (uint8 [n, 32, 32, 3]), `<split>_labels`, and train's `mean` and `std`."""
+    cache.loads.append(functools.partial(load, source))
     return cache.fetch(f"images-{VERSION}-{source.fingerprint}", lambda: _build(source))
 
 

@@ -8,7 +8,7 @@ from itertools import count
 
 import numpy as np
 
-from datamodules import corpus
+from datamodules import cache, corpus
 from datamodules.errors import reading
 from datamodules.sources import Source
 
@@ -25,6 +25,7 @@ class Tokens:
 @functools.lru_cache(maxsize=2)
 def load(source: Source) -> Tokens:
     """Number the words of the training text by first appearance, after `<eos>`. Other words are `<unk>`."""
+    cache.loads.append(functools.partial(load, source))
     numbers: dict[str, int] = defaultdict(count().__next__)
     numbers["<eos>"]
     with reading():

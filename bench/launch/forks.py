@@ -1,6 +1,7 @@
-"""Makes each run in a fork of this process, which imports the libraries once and runs nothing itself."""
+"""Makes each run in a fork of this process, which loads libraries and data once and runs nothing itself."""
 
 import contextlib
+import functools
 import multiprocessing
 import os
 import sys
@@ -18,6 +19,8 @@ from bench.launch.signals import Stop
 from bench.processes import exit_with_parent, import_without_gc
 from bench.results.folder import folder_of
 from bench.results.lease import BusyError
+from datamodules import cache
+from datamodules.errors import DataError
 
 POLL_SECONDS = 0.05
 PROGRESS_SECONDS = 0.5
@@ -29,6 +32,7 @@ SHARED_IMPORTS = (
     "scipy.special",
     "treebank",
     "bench.tasks.images",
+    "bench.tasks.language",
 )
 
 Message = dict[str, Any]
@@ -37,15 +41,18 @@ Message = dict[str, Any]
 class Forks:
     def __init__(self, stop: Stop, on_progress: Callable[[float], None]) -> None:
         self._stop, self._on_progress = stop, on_progress
-        self._wanted: list[str] = []
+        self._preparations: list[Callable[[], object]] = []  # what the last fork had to do for itself
         # A process that has touched CUDA cannot fork. With this, asking for a GPU does not touch it.
         os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
 
     def make(self, run: Run) -> Message:
         """Returns how the run ended. Its `kind` is a status, busy, refused, failed, or exit if it died."""
         if run.placement.devices * run.placement.nodes == 1 or launched_shape():  # else ranks are started
-            for module in ("torch", "bench.launch.rank_process", run.configuration.engine, *self._wanted):
+            for module in ("torch", "bench.launch.rank_process", run.configuration.engine):
                 import_without_gc(module)
+            for prepare in self._preparations:
+                with contextlib.suppress(DataError):  # the run says so, if it is its data
+                    prepare()
         ours, theirs = multiprocessing.Pipe()
         child = multiprocessing.get_context("fork").Process(target=_attempt, args=(run, self._stop, theirs))
         child.start()
@@ -55,7 +62,7 @@ class Forks:
         child.join()
         if not answer:
             return {"kind": "exit", "status": child.exitcode}
-        self._wanted = answer.pop("imported")
+        self._preparations = answer.pop("preparations")
         return answer | {"signal": self._stop.signal or answer["signal"]}
 
     def _attend(self, run: Run, child: Any, connection: Connection) -> Message | None:
@@ -83,6 +90,7 @@ class Forks:
 def _attempt(run: Run, stop: Stop, parent: Connection) -> None:
     """Makes the run in the fork, and tells the parent how it goes."""
     exit_with_parent(os.getppid())
+    cache.loads.clear()
     reported = 0.0
 
     def on_progress(steps: int, total: int) -> None:
@@ -109,5 +117,6 @@ def _attempt(run: Run, stop: Stop, parent: Connection) -> None:
         kinds = {BusyError: "busy", InputError: "refused", WorkError: "failed"}
         kind = next(name for cls, name in kinds.items() if isinstance(error, cls))
         answer, summary = {"kind": kind, "cause": str(error)}, {}
-    imported = [module for module in SHARED_IMPORTS if module in sys.modules]
-    parent.send(answer | {"signal": stop.signal or summary.get("signal", 0), "imported": imported})
+    imports = [functools.partial(import_without_gc, name) for name in SHARED_IMPORTS if name in sys.modules]
+    answer["preparations"] = [*imports, *cache.loads] if summary else imports
+    parent.send(answer | {"signal": stop.signal or summary.get("signal", 0)})

@@ -13,7 +13,6 @@ import io
 import tempfile
 import warnings
 from pathlib import Path
-from typing import Any
 from unittest import mock
 
 import torch
@@ -76,12 +75,6 @@ def failure_here(name: str, results: str) -> str | None:
     return None if summary["status"] == "finished" else f"{summary['status']}: {summary.get('cause')}"
 
 
-def ask_here(kind: str, source: str) -> dict[str, Any]:
-    """Describes a plug-in in this process, which spares each class an import of torch."""
-    facts = inspect_plugin(kind, source)
-    return facts if "error" in facts else facts | {"files": [inspect.getfile(load_object(source))]}
-
-
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("names", nargs="*", help="the classes to try; by default, all")
@@ -89,7 +82,8 @@ def main() -> int:
     for name in set(names) - set(known):
         parser.error(f"{PACKAGE} has no optimizer class {name}")
     plain, failures = {}, {}
-    with tempfile.TemporaryDirectory() as results, mock.patch("bench.plugins.finding._ask", ask_here):
+    asking_here = mock.patch("bench.plugins.finding._ask", inspect_plugin)  # spares each an import of torch
+    with tempfile.TemporaryDirectory() as results, asking_here:
         for name in names or known:
             with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
                 plain[name], failures[name] = works_in_a_plain_loop(known[name]), failure_here(name, results)

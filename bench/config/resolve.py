@@ -95,6 +95,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 def forget() -> None:
     """Drops what was read of the user's data and plug-ins, which may have been edited since."""
     _identify.cache_clear()
+    _check_is_folder.cache_clear()
     described.cache_clear()
     installed_version.cache_clear()
 
@@ -147,10 +148,7 @@ def _check_together(recipe: Recipe, placement: Placement) -> None:
         raise InputError("fast=false turns compiling off. Remove it, or compile=true.")
     if (recipe.steps is None) == (recipe.epochs is None):
         raise InputError("Give either steps= or epochs=, and not both.")
-    upwards = (placement.results, *placement.results.parents)
-    nearest_existing = next(filter(os.path.exists, upwards))  # unlike Path.exists, it never raises
-    if not nearest_existing.is_dir():
-        raise InputError(f"results={placement.results}: {nearest_existing} is a file. Name a folder.")
+    _check_is_folder(placement.results)
     if recipe.iterate == "min_grad" and recipe.probes.strata == 0:
         raise InputError("iterate=min_grad needs the gradient probes. Remove probes.strata=0.")
     parts = placement.devices * placement.nodes * recipe.accumulate
@@ -162,6 +160,14 @@ def _check_together(recipe: Recipe, placement: Placement) -> None:
             f"{placement.devices * placement.nodes} devices with accumulate={recipe.accumulate}. "
             f"Use batch_size={sizes}."
         )
+
+
+@cache
+def _check_is_folder(results: Path) -> None:
+    upwards = (results, *results.parents)
+    nearest_existing = next(filter(os.path.exists, upwards))  # unlike Path.exists, it never raises
+    if not nearest_existing.is_dir():
+        raise InputError(f"results={results}: {nearest_existing} is a file. Name a folder.")
 
 
 def _data_source(task: TaskSpec, folder: Path | None) -> Source | None:

@@ -158,8 +158,8 @@ def _resumes(name: str, hyper: Hyper, *, in_new_process: bool = True) -> str:
     with tempfile.TemporaryDirectory() as folder:
         toy.save(path := Path(folder) / "checkpoint.pt")
         unbroken = toy.run(STEPS)
-        elsewhere = _resumed_in_new_process(name, hyper, path) if in_new_process else None
-        resumed = _resumed(name, hyper, path) if elsewhere is None else elsewhere
+        elsewhere = _resumed_in_new_process(name, hyper, toy.needs_graph, path) if in_new_process else None
+        resumed = _resumed(name, hyper, toy.needs_graph, path) if elsewhere is None else elsewhere
     if isinstance(resumed, str):
         raise _Failure(resumed)
     _require(
@@ -170,10 +170,10 @@ def _resumes(name: str, hyper: Hyper, *, in_new_process: bool = True) -> str:
     return f"a run resumed from a checkpoint in {where} process agrees bit for bit"
 
 
-def _resumed(name: str, hyper: Hyper, checkpoint: Path) -> Tensor | str:
+def _resumed(name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path) -> Tensor | str:
     """Returns the weights at the end of a run that goes on from `checkpoint`, or why it cannot."""
     try:
-        toy = ToyRun(name, hyper)
+        toy = ToyRun(name, hyper, needs_graph)
         toy.load(checkpoint)
         return toy.run(STEPS)
     except OptimizerError as error:
@@ -182,10 +182,12 @@ def _resumed(name: str, hyper: Hyper, checkpoint: Path) -> Tensor | str:
         return _located(error, describe(name)["file"])
 
 
-def _resumed_in_new_process(name: str, hyper: Hyper, checkpoint: Path) -> Tensor | str | None:
+def _resumed_in_new_process(
+    name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path
+) -> Tensor | str | None:
     """Returns `_resumed` from a new process, or None if only this one knows the optimizer or its settings."""
     try:
-        request = pickle.dumps(sys.path) + pickle.dumps((name, hyper, checkpoint))
+        request = pickle.dumps(sys.path) + pickle.dumps((name, hyper, needs_graph, checkpoint))
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
     start = (
@@ -197,13 +199,13 @@ def _resumed_in_new_process(name: str, hyper: Hyper, checkpoint: Path) -> Tensor
     return read_plain(answer) if answer.exists() else None
 
 
-def _answer(name: str, hyper: Hyper, checkpoint: Path) -> None:
+def _answer(name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path) -> None:
     resolve(name)
     answer = checkpoint.with_name("answer.pt")
     torch.save("the process that resumed it died; try your load_state_dict in a new process", answer)
     torch.set_num_threads(1)
     with process_group_on_demand():
-        torch.save(_resumed(name, hyper, checkpoint), answer)
+        torch.save(_resumed(name, hyper, needs_graph, checkpoint), answer)
 
 
 def _uses_hyperparameters(name: str, hyper: Hyper) -> str:

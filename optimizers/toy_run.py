@@ -36,18 +36,19 @@ class Model(nn.Module):
 class ToyRun:
     """A run from fixed weights. As in a real run, each step seeds the global generators anew."""
 
-    def __init__(self, name: str, hyper: dict[str, Any]) -> None:
+    def __init__(self, name: str, hyper: dict[str, Any], needs_graph: bool | None = None) -> None:
+        """Finding out `needs_graph` takes steps, which a process that is to resume must not have seen."""
         self.name, self.hyper, self.taken = name, hyper, 0
+        self.needs_graph = _needs_graph(name, resolve(name)) if needs_graph is None else needs_graph
         _seed(0)
         self.model = Model()
         self.restart(self.model)
 
     def restart(self, params: Any) -> None:
         """Replaces the optimizer with a new one."""
-        is_found = _needs_graph(self.name, resolve(self.name))
         _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
-        self._keeps_graph = is_found or declares_graph(self.optimizer)
+        self._keeps_graph = self.needs_graph or declares_graph(self.optimizer)
         self._state = OptimizerState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
 

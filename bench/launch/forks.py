@@ -19,7 +19,6 @@ from bench.launch.signals import Stop
 from bench.processes import exit_with_parent, import_without_gc
 from bench.results.folder import folder_of
 from bench.results.lease import BusyError
-from datamodules import cache
 from datamodules.errors import DataError
 
 POLL_SECONDS = 0.05
@@ -89,6 +88,8 @@ class Forks:
 
 def _attempt(run: Run, stop: Stop, parent: Connection) -> None:
     """Makes the run in the fork, and tells the parent how it goes."""
+    from datamodules import cache  # it needs NumPy, which `--help` does without
+
     exit_with_parent(os.getppid())
     cache.loads.clear()
     reported = 0.0

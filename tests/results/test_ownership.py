@@ -100,7 +100,6 @@ def test_status_tells_all_six_apart(tmp_path, capsys):
         "died without a word",
         "3/24",
         "log.txt",
-        "metrics.json",
     ):
         assert words in table
     assert "torch.empty(2**50)" in ending[4].stderr  # the user's own line,

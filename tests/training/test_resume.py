@@ -17,7 +17,6 @@ from bench.errors import InputError
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
 from tests.running import PLUGINS, Command, custom, merged, only_folder, run, stored
-from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
 REGRESSION = custom("Regression")
@@ -107,7 +106,8 @@ def test_kill_9_at_random_moments(tmp_path):
         command = Command(results, *arguments, "checkpoint.seconds=0")
         partial = "runs/*/.checkpoint.pt.*.partial"
         earlier = set(results.glob(partial))
-        wait_until(lambda: set(results.glob(partial)) - earlier or not command.process.is_alive())  # noqa: B023
+        while command.process.is_alive() and not set(results.glob(partial)) - earlier:
+            time.sleep(0.001)  # a write is so short that `wait_until` could miss all 200
         time.sleep(rng.random() / 20 if kills % 2 else 0)  # half of them fall within a checkpoint's write
         command.process.kill()
         if command.wait() != -signal.SIGKILL:

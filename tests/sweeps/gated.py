@@ -33,3 +33,5 @@ def wait(step):
     while (gates / f"closed_{step}").exists():
         (gates / f"at_{step}.{os.getpid()}").touch()
         time.sleep(0.05)
+    if (gates / f"at_{step}.{os.getpid()}").exists():
+        time.sleep(1)  # a signal sent before the gate opened may still be on its way through the worker

@@ -13,14 +13,21 @@ from torch import Tensor
 from bench.lab.chunk import Chunk, chunk_size
 from bench.lab.experiment import Experiment
 from bench.lab.recording import Curves, Recording
+from bench.training.optimizer_failure import may_be_a_result
 
 MOST_CURVES = 100_000  # seeds whose curves are kept, for the quantiles of the history
 
 
 class Batch:
     def __init__(self, experiment: Experiment, seeds: range) -> None:
-        self.experiment, self.seeds = experiment, seeds
-        self._size = chunk_size(experiment, len(seeds))
+        self.seeds = seeds
+        self._start(experiment)
+
+    def _start(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self._size = chunk_size(experiment, len(self.seeds))
+        self.causes: dict[int, str] = {}  # of each seed whose optimizer raised
+        self.state_bytes = 0  # of one seed's optimizer: the most of any seed
         self._columns: list[dict[str, Tensor]] = []
         self._curves: list[Curves] = []
         self.lrs: dict[int, float] = {}
@@ -36,18 +43,34 @@ class Batch:
 
     def warm_up(self) -> None:
         """Takes a step that is thrown away, so that compiling can be timed apart."""
-        self._begin().chunk.step()
+        try:
+            self._begin().chunk.step()
+        except Exception as error:
+            self._start_unstacked(error)
+
+    def _start_unstacked(self, error: Exception) -> None:
+        """Starts again seed by seed, to find on which of them a stacked step raised `error`."""
+        if not (self.experiment.plan.stacked and may_be_a_result(error)):
+            raise error
+        self._start(replace(self.experiment, stacked=False))
 
     def steps(self) -> Iterator[int | None]:
         """Does the work. After each step of a chunk it yields that step's number if it was evaluated."""
         while True:
-            recording = self._recording
-            while not recording.is_over:
-                yield recording.chunk.t if recording.step() else None
+            while not self._recording.is_over:
+                try:
+                    is_evaluated = self._recording.step()
+                except Exception as error:
+                    self._start_unstacked(error)
+                else:
+                    yield self._recording.chunk.t if is_evaluated else None
+            recording, stepper = self._recording, self._recording.chunk.stepper
             if len(self._columns) * self._size < MOST_CURVES:
                 self._curves.append(recording.curves)
             self._columns.append(recording.columns())
             self.lrs = recording.lrs | self.lrs
+            self.causes |= stepper.causes
+            self.state_bytes = max(self.state_bytes, stepper.state_bytes())
             if len(self._columns) * self._size >= len(self.seeds):
                 return
             self._recording = self._begin()
@@ -74,7 +97,8 @@ class Batch:
         return np.concatenate([part.numpy() for part in parts])[: len(self.seeds)]
 
     def state_dict(self) -> dict[str, Any]:
-        kept = {name: getattr(self, name) for name in ("_size", "_columns", "_curves", "lrs")}
+        names = ("_size", "_columns", "_curves", "lrs", "causes", "state_bytes")
+        kept = {name: getattr(self, name) for name in names}
         return {"kept": kept, "recording": self._recording.state_dict()}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:

@@ -11,12 +11,12 @@ from bench.lab.experiment import Experiment
 from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
-from bench.stats import quantile
+from bench.stats import median, quantile
 from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
-BAND = {"": 0.5, "_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
+BAND = {"_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
 
 
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -58,6 +58,8 @@ def _train(batch: Batch, session: Session) -> Outcome:
         with session.clock.timed("compilation"):
             batch.warm_up()
     for evaluated in batch.steps():
+        if batch.experiment.plan != session.prepared.plan:  # a stacked step raised
+            session.prepared = replace(session.prepared, plan=batch.experiment.plan)
         times.note(evaluated)
         session.advance(batch.progress, steps)
         if session.should_save() or (session.steps == steps and session.run.placement.checkpoint.keep):
@@ -73,8 +75,9 @@ def _train(batch: Batch, session: Session) -> Outcome:
         session.gradient_evaluations_at = [
             (step, float(alive.mean())) for step, alive in counts if len(alive)
         ]
-        columns = batch.columns()
-        return _of_one_seed(columns, session) if len(batch.seeds) == 1 else _of_a_batch(columns, session)
+        outcome = (_of_one_seed if len(batch.seeds) == 1 else _of_a_batch)(batch, session)
+        outcome.details["optimizer_memory"] = batch.state_bytes
+        return outcome
 
 
 class _EvaluationTimes:
@@ -93,34 +96,37 @@ class _EvaluationTimes:
 
 
 def _history(batch: Batch) -> list[dict[str, Any]]:
-    band = BAND if len(batch.seeds) > 1 else {"": BAND[""]}
+    band = BAND if len(batch.seeds) > 1 else {}
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
     for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
+        row[key] = median(values)
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
     return [{"step": step} | rows[step] for step in sorted(rows)]
 
 
-def _of_one_seed(columns: dict[str, Any], session: Session) -> Outcome:
-    own = {name: values.item() for name, values in columns.items()}
+def _of_one_seed(batch: Batch, session: Session) -> Outcome:
+    own = {name: values.item() for name, values in batch.columns().items()}
     session.steps = own["steps"]
     if not own["finished"]:
-        return Outcome(
-            "diverged", details={"cause": f"f or its gradient overflowed by step {own['steps'] + 1}"}
-        )
+        overflow = f"f or its gradient overflowed by step {own['steps'] + 1}"
+        return Outcome("diverged", details={"cause": batch.causes.get(session.run.seed, overflow)})
     step = None if session.run.config.iterate == "average" else own["iterate_step"]
     metrics = {name: own[name] for name in session.prepared.declared if name in own}
     return Outcome("finished", metrics, {"iterate_step": step})
 
 
-def _of_a_batch(columns: dict[str, Any], session: Session) -> Outcome:
+def _of_a_batch(batch: Batch, session: Session) -> Outcome:
     import pandas as pd
 
-    run, finished = session.run, columns["finished"]
+    run, columns = session.run, batch.columns()
+    finished = columns["finished"]
     metrics = {name: columns[name] for name in session.prepared.declared if name in columns}
     table = pd.DataFrame({"seed": range(run.seed, run.seed + run.seeds)})
     table["status"] = ["finished" if is_finished else "diverged" for is_finished in finished]
+    if batch.causes:
+        table["cause"] = table["seed"].map(batch.causes)
     session.folder.write_seeds(table.assign(steps=columns["steps"], **metrics))
     session.steps = session.planned_steps or 0
-    medians = {name: quantile(values, 0.5).value for name, values in metrics.items()}
+    medians = {name: median(values) for name, values in metrics.items()}
     return Outcome("finished", medians, {"diverged": int((~finished).sum())})

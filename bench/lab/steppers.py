@@ -1,7 +1,7 @@
 """An optimizer over the rows of x: all at once if it has a functional form, and otherwise one by one."""
 
-import contextlib
 import itertools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -16,6 +16,8 @@ from bench.norms import clip_factor
 from bench.schedules import Scheduled
 from bench.seeding import seed_globals
 from bench.training.checkpoint import restore
+from bench.training.optimizer_failure import optimizer_failure
+from bench.training.optimizer_memory import state_bytes
 from datamodules.streams import stream
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
@@ -37,6 +39,7 @@ class BatchedStepper:
         self._rule, self._x, self._state = rule, x, rule.init(x)
         self.lr: float | None = rule.rule.lr
         self._lr = x.new_tensor(self.lr)
+        self.causes: dict[int, str] = {}  # stays empty: an exception here is that of no one seed
 
     def begin(self, t: int, factor: float) -> None:
         """Sets the step size outside the step, where Python's numbers would be compiled in."""
@@ -51,6 +54,10 @@ class BatchedStepper:
     def scored(self) -> Tensor:
         return self._x
 
+    def state_bytes(self) -> int:
+        """Returns the size of one seed's state. As in a rule's own optimizer, its step count is no part."""
+        return sum(value[0].nbytes for key, value in self._state.items() if key != "t")
+
     def state_dict(self) -> dict[str, Any]:
         return self._state
 
@@ -63,9 +70,10 @@ class SeedBySeedStepper:
     """A `torch.optim.Optimizer` for each seed. Noise and measurements are still those of the batch."""
 
     def __init__(self, experiment: Experiment, seeds: range, x: Tensor) -> None:
-        self._experiment, self._seeds, self._x = experiment, seeds, x
+        self._experiment, self._seeds, self._x, self._t = experiment, seeds, x, 0
         self._points: list[Tensor] = [nn.Parameter(row.clone()) for row in x]
         self.repeats = x.new_zeros(len(x), dtype=torch.int64)  # gradients that each seed's closures took
+        self.causes: dict[int, str] = {}  # of each seed whose optimizer raised
         self._optimizers: list[Optimizer] = []
         self._states: list[OptimizerState] = []
         for seed, point in zip(seeds, self._points, strict=True):
@@ -91,21 +99,36 @@ class SeedBySeedStepper:
         for scheduled in self._scheduled:
             scheduled.set(t - 1)
 
-    @explaining_missing_graph(InputError)
     def step(self, g: Tensor, sample: Tensor, alive: Tensor) -> None:
         losses = self._experiment.problem.sampled_value(self._x, sample)
         for row in alive.nonzero()[:, 0].tolist():
-            point, optimizer = self._points[row], self._optimizers[row]
+            point = self._points[row]
             self._set_gradient(row, sample, g[row])
             seed_globals(stream(self._seeds[row], "optimizer", self._t), g.device)
-            if step := self._with_closure[row]:
-                step(self._closure(row, sample, losses[row], g[row]))
-            else:
-                optimizer.step()
+            closure = self._closure(row, sample, losses[row], g[row])
+            try:
+                self._update(row, closure)
+            except Exception as error:
+                self._record_failure(row, error, exits=[closure])
+                alive[row] = False
             if self._keeps_graph:
                 point.grad = None  # its graph refers back to the point
             self._experiment.problem.project(point.detach())
         self._x.copy_(torch.stack(self._points).detach())
+
+    @explaining_missing_graph(InputError)
+    def _update(self, row: int, closure: Callable[[], Any]) -> None:
+        if step := self._with_closure[row]:
+            step(closure)
+        else:
+            self._optimizers[row].step()
+
+    def _record_failure(self, row: int, error: Exception, exits: list[Callable[[], Any]]) -> None:
+        """Keeps the cause if a seed's optimizer raised `error`, and otherwise raises it again."""
+        cause = optimizer_failure(error, self._t, [self._update, set_mode], exits)
+        if not cause:
+            raise error
+        self.causes.setdefault(self._seeds[row], cause)
 
     def _set_gradient(self, row: int, sample: Tensor, g: Tensor) -> None:
         """Puts a copy of `g` in `.grad`. If it keeps a graph, its derivative is the Hessian of f(x; ξ)."""
@@ -144,18 +167,29 @@ class SeedBySeedStepper:
         """Returns the points to score, which for a schedule-free method are not those that it trains at."""
         if not has_modes(self._optimizers[0]):
             return self._x
-        with contextlib.ExitStack() as stack:
-            for optimizer in self._optimizers:
-                stack.enter_context(optimizers.evaluating(optimizer))
-            points = torch.stack(self._points).detach()
+        points = self._x.clone()
+        for row, optimizer in enumerate(self._optimizers):
+            try:
+                with optimizers.evaluating(optimizer):
+                    points[row] = self._points[row].detach()
+            except Exception as error:
+                self._record_failure(row, error, exits=[])
+                points[row] = math.nan
         self._experiment.problem.project(points)
         return points
 
+    def state_bytes(self) -> int:
+        """Returns the size of the largest state of any seed."""
+        models = (nn.ParameterDict({"x": point}) for point in self._points)
+        return max(map(state_bytes, self._optimizers, models))
+
     def state_dict(self) -> dict[str, Any]:
-        return {"optimizers": [state.save() for state in self._states], "repeats": self.repeats}
+        saved = [state.save() for state in self._states]
+        return {"optimizers": saved, "repeats": self.repeats, "causes": self.causes}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.repeats.copy_(state["repeats"])
+        self.causes = state.get("causes", {})
         for row, saved in enumerate(state["optimizers"]):
             self._points[row].detach().copy_(self._x[row])
             restore(self._states[row], saved)

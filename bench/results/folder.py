@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 DONE = ("finished", "diverged")
 STATUSES = ("running", *DONE, "interrupted", "crashed", "pending")
+RAISED = "the optimizer raised an exception"  # how the cause of such a diverged run begins
 TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
 SUMMARY_TYPES = {
     "id": str,

@@ -9,7 +9,7 @@ from bench.stats.comparisons import (
     seeds_for_win_rate,
 )
 from bench.stats.profiles import performance_profile, performance_ratios, profile_score, time_to_target
-from bench.stats.quantiles import Quantile, quantile, quantile_interval, seeds_for_quantile
+from bench.stats.quantiles import Quantile, median, quantile, quantile_interval, seeds_for_quantile
 from bench.stats.tuning import StepSizeRange, expected_best, step_size_range, trial_score
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "compare_tails",
     "expected_best",
     "holm",
+    "median",
     "performance_profile",
     "performance_ratios",
     "profile_score",

@@ -37,6 +37,18 @@ def quantile(values: ArrayLike, delta: float, confidence: float = 0.95) -> Quant
     return Quantile(value, bound, needed)
 
 
+def median(values: ArrayLike) -> float:
+    """Returns the usual median: of an even number of values, the mean of the middle two.
+
+    NaN counts as the worst value, so it is inf if half of the values or more are. It is NaN with no values.
+    """
+    ordered = np.sort(nan_as_worst(values))
+    if not len(ordered):
+        return math.nan
+    low, high = float(ordered[(len(ordered) - 1) // 2]), float(ordered[len(ordered) // 2])
+    return high if high in (low, math.inf) else low / 2 + high / 2
+
+
 def quantile_interval(
     values: ArrayLike, delta: float = 0.5, confidence: float = 0.95
 ) -> tuple[float, float] | None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from bench.stats.quantiles import nan_as_worst, quantile
+from bench.stats.quantiles import median, nan_as_worst
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,8 @@ class StepSizeRange:
 
 
 def trial_score(values: ArrayLike) -> float:
-    """What a setting is chosen by: its median over seeds, or inf if half of them or more diverged.
-
-    The median of an even number of seeds is the better of the middle two, and is blind to the worse half.
-    """
-    sample = nan_as_worst(values)
-    return math.inf if 2 * (sample == np.inf).sum() >= len(sample) else quantile(sample, 0.5).value
+    """Returns what a setting is chosen by: its median over seeds, or inf with no seed at all."""
+    return median(values) if np.size(values) else math.inf
 
 
 def step_size_range(step_sizes: ArrayLike, values: ArrayLike, tolerance: float = 0.1) -> StepSizeRange | None:

@@ -73,12 +73,13 @@ def _train(parts: RunParts, session: Session) -> Outcome:
     try:
         _trainer(parts, loop).fit(module)
     except Exception as error:
-        # Matrix decompositions and torch.distributions raise on NaN. As a crash, the seed would be
-        # missing from the quantiles, where it belongs as the worst.
-        if isinstance(error, InputError | WorkError) or not _has_diverged(parts):
+        # As a crash, such a seed would be missing from the quantiles, where it belongs as the worst.
+        causes = [session.share_failure(module.failure_of_optimizer(error), error)]
+        if not isinstance(error, InputError | WorkError) and _has_diverged(parts):  # a task may raise on NaN
+            causes.append(f"the weights or their gradient were not finite at step {module.steps_taken + 1}")
+        if not any(causes):
             raise
-        cause = f"the weights or their gradient were not finite at step {module.steps_taken + 1}"
-        return Outcome("diverged", details={"cause": cause})
+        return Outcome("diverged", details={"cause": "; ".join(filter(None, causes))})
     finally:
         module.graphs.close()
     return loop.outcome

@@ -22,6 +22,7 @@ from bench.training.clock import Clock
 from bench.training.closures import closure_of
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.gradient import Gradients
+from bench.training.optimizer_failure import optimizer_failure
 from bench.training.parts import RunParts
 from optimizers.modes import set_mode
 from optimizers.state import OptimizerState
@@ -96,6 +97,11 @@ class TrainingModule(LightningModule):
                 self._step_with_closure(closure_of(self.optimizer, objective, self._evaluate_again))
             else:
                 (self._recorded_update or self.optimizer).step()
+
+    def failure_of_optimizer(self, error: Exception) -> str | None:
+        """Returns the cause if the optimizer's own code raised `error`, in its step, a hook or a mode."""
+        entries: list[Any] = [self.update, self.optimizer.zero_grad, set_mode, *self.parts.hooks.functions]
+        return optimizer_failure(error, self.steps_taken + 1, entries, exits=[self._evaluate_again])
 
     @torch.no_grad()  # as with torch's own clipping, a gradient's graph stays that of the unclipped one
     def _clip(self) -> None:

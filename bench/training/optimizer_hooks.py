@@ -1,7 +1,8 @@
 """The hooks through which an optimizer such as K-FAC watches the model. They see training batches only."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 from torch import nn
 from torch.utils.hooks import RemovableHandle
@@ -24,6 +25,11 @@ class OptimizerHooks:
         if RemovableHandle.next_id > first:
             present = {number for table in hook_tables(self._model) for number in table}
             self._numbers = {number for number in present if number >= first or number in self._numbers}
+
+    @property
+    def functions(self) -> list[Callable[..., Any]]:
+        tables = hook_tables(self._model)
+        return [hook for table in tables for number, hook in table.items() if number in self._numbers]
 
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:

@@ -4,8 +4,10 @@ An engine is a module whose `prepare(run, ranks)` loads the data, checks what on
 returns a `PreparedRun`. Every rank calls the session alike; only the leader writes.
 """
 
+import contextlib
 import math
 import time
+import traceback
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -15,7 +17,8 @@ import torch
 
 from bench.config.identity import Run
 from bench.metrics import Metrics
-from bench.results.files import strict
+from bench.results import log
+from bench.results.files import replacing, strict
 from bench.results.folder import DONE, FORMAT, folder_of
 from bench.results.lease import Lease
 from bench.training import checkpoint
@@ -25,6 +28,7 @@ from bench.training.environment import describe_environment
 from bench.training.plan import StepPlan
 
 PUBLISH_SECONDS = 10
+RAISED_NOTE = "raised.txt"  # tells the other ranks that the optimizer raised on one of them
 
 OnProgress = Callable[[int, int], None]  # steps taken, and to take
 
@@ -69,6 +73,8 @@ class Session:
         self.gradient_evaluations_at: list[tuple[int, float]] = []  # the count at each evaluation
         self._peak_memory, self._memory_before = 0, _own_memory()
         self._published = self._saved = time.monotonic()
+        if lease:
+            (self.folder.path / RAISED_NOTE).unlink(missing_ok=True)
 
     def advance(self, steps: int, planned_steps: int) -> None:
         """Moves the progress bar and, now and then, the folder."""
@@ -112,6 +118,23 @@ class Session:
                 own["steps"],
             )
         return state
+
+    def share_failure(self, cause: str | None, error: Exception) -> str | None:
+        """Logs the optimizer's failure, if `cause` is one, and returns that of any rank.
+
+        A rank that fails alone leaves the others in a collective operation, which raises once it is gone.
+        They find its cause in the folder.
+        """
+        note = self.folder.path / RAISED_NOTE
+        if cause:
+            log.append(self.folder.log, "".join(traceback.format_exception(error)))
+            if self.ranks.size > 1:
+                with replacing(note) as file:
+                    file.write(cause.encode())
+            return cause
+        with contextlib.suppress(OSError):
+            return note.read_text(encoding="utf-8")
+        return None
 
     @property
     def peak_memory(self) -> int:

@@ -11,6 +11,7 @@ from bench.schedules import is_spaced
 from bench.training.evaluation import at_evaluation_point, evaluate
 from bench.training.losses import LossLog
 from bench.training.module import TrainingModule
+from bench.training.optimizer_memory import state_bytes
 from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session
 from bench.training.task_checks import task_warnings
@@ -116,6 +117,7 @@ class StepLoop(Callback):
         with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
+        details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
         if self.session.run.placement.checkpoint.keep:
             self._save()
         with self.clock.timed("evaluation"), self.parts.hooks.suspended():

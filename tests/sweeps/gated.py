@@ -18,7 +18,7 @@ class Gated(torch.optim.Optimizer):
         loss = closure() if closure else None
         for group in self.param_groups:
             if group["fails"]:
-                raise ZeroDivisionError("on purpose")
+                raise MemoryError("on purpose")
             group["steps"] += 1
             wait(group["steps"])
             for parameter in group["params"]:

@@ -95,7 +95,7 @@ def test_a_signal_a_killed_worker_and_a_crash_each_cost_only_their_run(tmp_path,
     assert sweep.returncode == 130
     assert not psutil.pid_exists(second)
     assert "fails=false, seed 0 crashed: its process was killed by SIGKILL" in text
-    assert "fails=true, seed 0 crashed: ZeroDivisionError: on purpose" in text
+    assert "fails=true, seed 0 crashed: MemoryError: on purpose" in text
     assert "0 seeds, 2 missing" in text
     runs = document("status", tmp_path / "r")["runs"]
     assert [run["status"] for run in runs] == ["crashed", "crashed", "interrupted", "pending"]

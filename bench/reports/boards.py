@@ -8,24 +8,18 @@ from typing import Any
 
 from bench.config.identity import bare_name, digest
 from bench.config.overrides import spell
-from bench.config.settings import Measuring
 from bench.errors import unknown
 from bench.metrics import USUAL_SCORES, Metric, Metrics, score_name
+from bench.reports.differences import brief, differing, recipe_differences, search_differences
 from bench.reports.groups import Group, partition
 from bench.reports.options import Options
 from bench.reports.ranking import rank
-from bench.reports.rows import Row, brief
-from bench.results.table import OF_A_GROUP
+from bench.reports.rows import Row
+from bench.results.table import UNRECORDED
 
 # With the task's own settings, these must agree for two runs to share a table.
 SHARED = ("objective", "fingerprint", "batch_size", "device_batch", "precision", "budget", "versions.task")
 IN_THE_TITLE = ("batch_size", "precision", "budget")
-NO_PART_OF_A_RECIPE = (
-    *OF_A_GROUP,
-    *SHARED,
-    *Measuring.model_fields,
-    "epochs",
-)
 
 
 @dataclass
@@ -52,18 +46,23 @@ class Board:
         return sorted({kind for row in self.rows for kind in row.seeds.hardware})
 
     @cached_property
-    def recipe_keys(self) -> list[str]:
-        """The settings besides the optimizer's own in which rows differ, such as clipping."""
-        return [
-            key
-            for key in _differing([row.settings for row in self.rows])
-            if key not in NO_PART_OF_A_RECIPE and not key.startswith(("optimizer.", "probes.", "versions."))
-        ]
+    def plans(self) -> list[str]:
+        return sorted({plan for row in self.rows for plan in row.seeds.plans})
+
+    @property
+    def has_one_path(self) -> bool:
+        """Whether all rows are known to have taken the same fast paths."""
+        timed = sum(bool(row.seeds.plans) for row in self.rows)
+        return len(self.plans) <= 1 and (UNRECORDED not in self.plans or timed <= 1)
+
+    @property
+    def has_one_clock(self) -> bool:
+        """Whether the rows' times may be ranked together."""
+        return len(self.hardware) <= 1 and self.has_one_path
 
     def recipe(self, row: Row) -> str:
-        """What the row's label does not say already."""
-        unsaid = (key for key in self.recipe_keys if key in row.settings and f" {key}=" not in row.label)
-        return brief({key: row.settings[key] for key in unsaid})
+        """Returns the recipe's differences that the row's label does not say already."""
+        return brief({key: value for key, value in row.recipe.items() if f" {key}=" not in row.label})
 
     def has(self, row: Row, metric: Metric) -> bool:
         """Whether the row has values. A score that no seed has is infinite; a measurement was turned off."""
@@ -91,17 +90,17 @@ def build_boards(configurations: list[Group], options: Options) -> list[Board]:
     labels = _labels(wanted, options.by)
     tables = [
         table
-        for table in partition(wanted, lambda found: digest(_conditions(found.settings))).values()
+        for table in partition(wanted, lambda found: table_key(found.settings)).values()
         if any(found.is_candidate for found in table)
     ]
     boards = []
     for siblings in partition(tables, lambda table: bare_name(table[0].settings["task"])).values():
-        differing = _differing([_conditions(table[0].settings) for table in siblings])
-        boards += [_board(table, labels, differing, options) for table in siblings]
+        telling = differing([_conditions(table[0].settings) for table in siblings])
+        boards += [_board(table, labels, telling, options) for table in siblings]
     slugs = Counter(board.slug for board in boards)
     for board in boards:
         if slugs[board.slug] > 1:
-            board.slug += f"-{digest(_conditions(board.rows[0].settings))[:8]}"
+            board.slug += f"-{table_key(board.rows[0].settings)[:8]}"
     return sorted(
         boards, key=lambda board: (-len(board.rows), -sum(len(row.seeds) for row in board.rows), board.title)
     )
@@ -133,7 +132,7 @@ def _check_names(configurations: list[Group], options: Options) -> None:
         raise unknown("metric in these results:", options.metric, measured)
 
 
-def _board(table: list[Group], labels: dict[str, str], differing: list[str], options: Options) -> Board:
+def _board(table: list[Group], labels: dict[str, str], telling: list[str], options: Options) -> Board:
     settings, declared = table[0].settings, _declared(table)
     objective = metric_named(declared, settings["objective"])
     if objective.name == "val_loss" and any(found.all_seeds.measured("val_perplexity") for found in table):
@@ -147,10 +146,14 @@ def _board(table: list[Group], labels: dict[str, str], differing: list[str], opt
     score = _score(objective, measured, declared)
     metric = declared[options.metric] if options.metric in measured else score
     slug = re.sub(r"[^a-z0-9_]+", "-", bare_name(settings["task"]).lower())[:60].strip("-") or "task"
-    title = _title(settings, differing)
+    title = _title(settings, telling)
     board = Board(settings["task"], title, slug, objective, score, metric, options.delta, rows, declared)
     ranked = rank([row for row in rows if board.has(row, metric)], metric, options.delta)
     board.rows = ranked + [row for row in rows if row.rank is None]
+    recipes = recipe_differences([row.settings for row in board.rows])
+    searches = search_differences([row.tuning for row in board.rows])
+    for row, recipe, search in zip(board.rows, recipes, searches, strict=True):
+        row.recipe, row.search = recipe, search
     return board
 
 
@@ -161,23 +164,23 @@ def _score(objective: Metric, measured: set[str], declared: Metrics) -> Metric:
     return metric_named(declared, score_name(measured, objective.name))
 
 
+def table_key(settings: dict[str, Any]) -> str:
+    """Returns a hash that the configurations of one table share."""
+    return digest(_conditions(settings))
+
+
 def _conditions(settings: dict[str, Any]) -> dict[str, Any]:
     shared = {key: value for key, value in settings.items() if key in SHARED or key.startswith("task.")}
     return shared | {"task": bare_name(settings["task"])}
 
 
-def _differing(settings: list[dict[str, Any]]) -> list[str]:
-    keys = dict.fromkeys(key for own in settings for key in own)
-    return [key for key in keys if any(own.get(key) != settings[0].get(key) for own in settings)]
-
-
-def _title(settings: dict[str, Any], differing: list[str]) -> str:
+def _title(settings: dict[str, Any], telling: list[str]) -> str:
     """Names what tells the table from its siblings, and the model's settings that were not left alone."""
     given = {str(word).partition("=")[0] for word in settings["command"]}
     details = {
         key: str(value)[:8] if key in ("fingerprint", "versions.task") else value
         for key, value in _conditions(settings).items()
-        if (key in differing and key not in IN_THE_TITLE) or (key.startswith("task.") and key in given)
+        if (key in telling and key not in IN_THE_TITLE) or (key.startswith("task.") and key in given)
     }
     task, data = settings["task"], settings["data"]
     precision = {"32": "fp32"}.get(settings.get("precision", ""), settings.get("precision"))

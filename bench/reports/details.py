@@ -1,14 +1,15 @@
 """The tables behind a leaderboard: comparisons, measurements, tuning, and the time to a target."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import pandas as pd
 
 from bench.reports.boards import Board
-from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell, seconds_cell
+from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell
 from bench.reports.groups import Group
-from bench.reports.leaderboard import has_extra_gradients, median_column, name_column
+from bench.reports.leaderboard import has_extra_gradients, median_column, name_column, time_cell
 from bench.reports.notes import hardware_notes
 from bench.reports.rows import Row, Verdict, hyperparameters, is_number
 from bench.reports.targets import Race
@@ -22,7 +23,7 @@ def comparisons(board: Board) -> Grid | None:
     verdicts = [row.verdict for row in rows]
     test = "sign test" if board.delta == 0.5 else "test of the seeds in the tail"
     columns = [
-        column("optimizer", rows, lambda row: Cell(row.label), is_text=True),
+        name_column(replace(board, rows=rows)),
         column("pairs", verdicts, lambda verdict: _number(verdict.paired.pairs, ",")),
         column("behind by", verdicts, partial(_difference_cell, board), "median, 95% interval"),
         column("P(leader better)", verdicts, lambda v: _number(v.paired.probability_of_improvement, ".2f")),
@@ -67,7 +68,7 @@ def step_size_results(row: Row) -> list[tuple[float, float]]:
 
 
 def tuning(board: Board) -> Grid:
-    results = [[value for _, value in search_results(row)] for row in board.rows]
+    results = list(map(_random_trials, board.rows))
     most = max(map(len, results))
     budgets = [n for n in (1, 2, 5, 10, 20, 50, 100, 200, 500, 1000) if n < most][-4:]
     columns = [
@@ -79,15 +80,22 @@ def tuning(board: Board) -> Grid:
     return Grid(f"Settings and tuning, by {board.objective.label}", filled(columns))
 
 
+def _random_trials(row: Row) -> list[float]:
+    """Returns the results from which the best of fewer trials follows. Halving's survivors would flatter."""
+    if row.tuning and row.tuning.stopped_groups:
+        return []
+    return [value for found, value in search_results(row) if found.trial_in or not row.tuning]
+
+
 def time_to_target(board: Board, race: Race) -> Grid:
-    labels = list(race.steps)
-    origin = "as given" if race.is_given else "the best that the middle row's median run reaches"
+    labels, rows = list(race.steps), [row for row in board.rows if row.label in race.steps]
+    origin = "as given" if race.is_given else "the best that the middle row, and any tied with it, reach"
     columns = [
-        column("optimizer", labels, Cell, is_text=True),
+        name_column(replace(board, rows=rows)),
         column("steps", labels, lambda label: _steps_cell(race.steps[label]), "median"),
         *[column("gradient evaluations", race.gradients.values(), _steps_cell, "median")]
         * has_extra_gradients(board),
-        column("training time", labels, lambda label: seconds_cell(race.seconds[label]), "median"),
+        column("training time", rows, lambda row: time_cell(board, row, race.seconds[row.label]), "median"),
     ]
     caption = f"Time to a {board.objective.label} of {board.objective.show(race.target)}"
     notes = [f"The target is {origin}. It is checked at evaluations only.", *hardware_notes(board)]
@@ -96,7 +104,7 @@ def time_to_target(board: Board, race: Race) -> Grid:
 
 def profile_scores(times: dict[str, pd.DataFrame]) -> Grid:
     scores = pd.DataFrame({unit: profile_score(own) for unit, own in times.items()})
-    scores = scores.sort_values(scores.columns[-1], ascending=False, kind="stable")
+    scores = scores.sort_values(list(scores.columns[::-1]), ascending=False, kind="stable")
     columns = [
         column("optimizer", scores.index, Cell, is_text=True),
         *(
@@ -105,6 +113,8 @@ def profile_scores(times: dict[str, pd.DataFrame]) -> Grid:
         ),
     ]
     notes = [f"Over the optimizers that ran in all of: {'; '.join(times['steps'].columns)}."]
+    if "seconds" not in times:
+        notes.append("There is no score by time, since not all runs shared their hardware and fast paths.")
     return Grid("AlgoPerf's score; 1 is the fastest to every target", columns, notes)
 
 
@@ -124,8 +134,10 @@ def _difference_cell(board: Board, verdict: Verdict) -> Cell:
 def _forecast_cell(verdict: Verdict) -> Cell:
     if verdict.is_behind:
         return Cell("told", order=0)
+    if verdict.p_value is None:
+        return Cell("no test", "the leader has seeds missing", math.inf)
     if verdict.seeds_needed is None:
-        return Cell("no forecast", "the leader wins no more pairs", math.inf)
+        return Cell("no forecast", "no gap in the leader's favour", math.inf)
     return Cell(f"about {verdict.seeds_needed:,}", order=verdict.seeds_needed)
 
 

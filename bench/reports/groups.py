@@ -16,24 +16,15 @@ from bench.config.settings import DEFAULT_DRAWS
 from bench.metrics import Metrics
 from bench.probes.schedule import default_strata
 from bench.reports.seeds import Seeds, as_columns
-from bench.results.folder import TRIAL_SEEDS, CorruptError, read_document
-from bench.results.table import read_results
+from bench.reports.tunings import TuningRecord, read_tunings
+from bench.results.folder import TRIAL_SEEDS
+from bench.results.table import Results, read_results
 
 NAMING = ("group", "training", "command", "task", "optimizer", "data")
+DERIVED = ("weight_decay.value", "weight_decay.kind")  # from the optimizer and its settings
 
 Item = TypeVar("Item")
 Key = TypeVar("Key")
-
-
-@dataclass(frozen=True)
-class TuningRecord:
-    """One optimizer's record from `tune`."""
-
-    winner: str
-    trial_groups: frozenset[str]
-    trial_seeds: frozenset[int]
-    fresh_seeds: frozenset[int]
-    edge: tuple[str, ...]
 
 
 @dataclass
@@ -57,10 +48,8 @@ class Group:
 
     def differences(self, other: Group) -> list[str]:
         """The settings in which the two differ, less their names."""
-        keys = self.settings | other.settings
-        return [
-            key for key in keys if key not in NAMING and self.settings.get(key) != other.settings.get(key)
-        ]
+        keys = (key for key in self.settings | other.settings if key not in (*NAMING, *DERIVED))
+        return [key for key in keys if self.settings.get(key) != other.settings.get(key)]
 
     @property
     def thoroughness(self) -> tuple[int, ...]:
@@ -111,6 +100,12 @@ class Group:
         return not (self.trial_in and self._is_trial.all())
 
     @property
+    def was_stopped(self) -> bool:
+        """Whether it is a trial that every search stopped early, so that its score is of a shorter run."""
+        is_stopped = [self.group in tuning.stopped_groups for tuning in self.trial_in]
+        return bool(is_stopped) and all(is_stopped)
+
+    @cached_property
     def missing(self) -> int:
         fresh = {seed for tuning in self.won for seed in tuning.fresh_seeds}
         return len(fresh.union(self.seeds["seed"].tolist())) - len(self.seeds.done)
@@ -119,17 +114,22 @@ class Group:
 def read_groups(results: Path) -> tuple[list[Group], list[Path]]:
     """Every configuration that was run or planned, and the damaged files and folders."""
     stored = read_results(results)
-    columns, corrupt = as_columns(stored.seeds), stored.corrupt
+    return groups_of(results, stored, stored.corrupt), stored.corrupt
+
+
+def groups_of(results: Path, stored: Results, corrupt: list[Path]) -> list[Group]:
+    """Returns the configurations of `stored` with their searches. Damaged records are added to `corrupt`."""
+    columns = as_columns(stored.seeds)
     found = {
         group: Group(stored.groups[group], Seeds(columns, rows), stored.declared.get(group, {}))
         for group, rows in stored.seeds.groupby("group").indices.items()
     }
-    for tuning in _read_tunings(results, corrupt):
+    for tuning in read_tunings(results, corrupt):
         if tuning.winner in found:
             found[tuning.winner].won.append(tuning)
             for group in tuning.trial_groups & found.keys():
                 found[group].trial_in.append(tuning)
-    return list(found.values()), corrupt
+    return list(found.values())
 
 
 def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, list[Item]]:
@@ -137,15 +137,3 @@ def partition(items: Iterable[Item], key: Callable[[Item], Key]) -> dict[Key, li
     for item in items:
         parts[key(item)].append(item)
     return parts
-
-
-def _read_tunings(results: Path, corrupt: list[Path]) -> list[TuningRecord]:
-    tunings = []
-    for path in sorted((results / "tuning").glob("*.json")):
-        try:
-            record = read_document(path)
-            sets = {key: frozenset(record[key]) for key in ("trial_groups", "trial_seeds", "fresh_seeds")}
-            tunings.append(TuningRecord(winner=str(record["winner"]), edge=tuple(record["edge"]), **sets))
-        except (CorruptError, OSError, KeyError, TypeError):
-            corrupt.append(path)
-    return tunings

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from bench.reports.rows import Row
 from bench.results.folder import CorruptError, RunFolder
-from bench.stats import quantile
+from bench.stats import median, quantile
 from bench.stats.quantiles import nan_as_worst
 
 Array = NDArray[np.float64]
@@ -61,10 +61,10 @@ class Histories:
     def band(self, name: str, sign: int = 1) -> Band | None:
         if not self.batch:
             return self._over_seeds([run.curve(name) for run in self.runs], sign)
-        steps, median = self.batch.curve(name)
+        steps, middle = self.batch.curve(name)
         low, high = (self.batch.curve(f"{name}_{level}")[1] for level in ("q10", "q90"))
         has_band = len(low) == len(high) == len(steps)
-        return Band(steps, median, *((low, high) if has_band else (median, median))) if len(steps) else None
+        return Band(steps, middle, *((low, high) if has_band else (middle, middle))) if len(steps) else None
 
     def layer_band(self, layer: str) -> Band | None:
         pairs = (run.layers.get(layer, {}).get("growth", []) for run in self.runs)
@@ -72,7 +72,7 @@ class Histories:
 
     def layer_s(self, layer: str) -> float:
         values = [np.nan if run.diverged else run.layers.get(layer, {}).get("s") for run in self.runs]
-        return quantile(np.array(values, dtype=float), 0.5).value
+        return median(np.array(values, dtype=float))
 
     def _over_seeds(self, curves: list[Array], sign: int) -> Band | None:
         """A diverged seed has the worst value from where its curve ends."""
@@ -87,8 +87,8 @@ class Histories:
             _, wanted, measured = np.intersect1d(steps, curve[0], return_indices=True)
             own[wanted] = nan_as_worst(sign * curve[1][measured])
         # Every step has the same number of seeds, so the ranks of its quantiles are found once.
-        ranks = [int(quantile(range(len(curves)), delta).value) for delta in (0.5, 0.9, 0.1)]
-        return Band(steps, *(sign * np.sort(values, axis=0)[ranks]))
+        ranks = [int(quantile(range(len(curves)), delta).value) for delta in (0.9, 0.1)]
+        return Band(steps, sign * np.median(values, axis=0), *(sign * np.sort(values, axis=0)[ranks]))
 
     def binned_mean(self, name: str, bins: int = 12) -> Array:
         """Means over finished seeds in log-spaced spans of steps: one probe alone is noisy, even negative."""

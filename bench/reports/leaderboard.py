@@ -1,8 +1,10 @@
 """The leaderboard's columns."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
+from bench import stats
 from bench.metrics import Metric
 from bench.reports.boards import Board
 from bench.reports.grids import (
@@ -17,6 +19,7 @@ from bench.reports.grids import (
     show,
 )
 from bench.reports.notes import measurement_notes, score_notes
+from bench.reports.ranking import ranking_value
 from bench.reports.rows import Row
 from bench.results.quantiles import DELTAS
 from bench.stats import quantile, quantile_interval, seeds_for_quantile
@@ -58,7 +61,21 @@ def s_column(board: Board) -> Column:
 def typical(row: Row, name: str) -> float:
     """The median over finished seeds, for costs: a run that diverged early is not a fast one."""
     values = row.seeds.finished[name]
-    return quantile(values[values == values], 0.5).value
+    return stats.median(values[values == values])
+
+
+def gpu_memory(row: Row) -> float:
+    """Returns the median peak of a run's tensors on a GPU. What a process gains on a CPU is mostly noise."""
+    peaks = row.seeds.finished["peak_memory"][row.seeds.finished["accelerator"] == "cuda"]
+    return stats.median(peaks[peaks == peaks])
+
+
+def time_cell(board: Board, row: Row, seconds: float) -> Cell:
+    """Returns a time, which names its path and does not sort unless all rows' times compare."""
+    cell = seconds_cell(seconds)
+    if board.has_one_clock or cell == EMPTY:
+        return cell
+    return replace(cell, detail="" if board.has_one_path else "; ".join(sorted(row.seeds.plans)), order=None)
 
 
 def seeds_cell(row: Row) -> Cell:
@@ -94,8 +111,14 @@ def _measurements(board: Board) -> list[Column]:
             median_column(board, "s_normalized", "s, normalized"),
             median_column(board, "s_slope", "s, slope"),
             column("average ‖∇f‖²", board.rows, norm),
-            column("time", board.rows, lambda row: seconds_cell(typical(row, "timing.training"))),
-            column("memory", board.rows, _memory_cell),
+            column("time", board.rows, lambda row: time_cell(board, row, typical(row, "timing.training"))),
+            column(
+                "memory",
+                board.rows,
+                lambda row: _bytes_cell(typical(row, "optimizer_memory")),
+                "optimizer's state",
+            ),
+            column("memory", board.rows, lambda row: _bytes_cell(gpu_memory(row)), "peak on the GPU"),
         ]
     )
 
@@ -138,7 +161,8 @@ def _quantile_cell(board: Board, delta: float, row: Row) -> Cell:
         detail = "unbounded"
     else:
         detail = f"{'≤' if metric.larger_is_worse else '≥'} {show(metric, metric.sign * found.bound)}"
-    return metric_cell(metric, metric.sign * found.value, "" if found.value == math.inf else detail)
+    value = ranking_value(values, delta)
+    return metric_cell(metric, metric.sign * value, "" if value == math.inf else detail)
 
 
 def _annotated_cell(board: Board, name: str, word: str, companion: str, row: Row) -> Cell:
@@ -147,9 +171,12 @@ def _annotated_cell(board: Board, name: str, word: str, companion: str, row: Row
     return metric_cell(board.metric_named(name), median(board, row, board.metric_named(name)), detail)
 
 
-def _memory_cell(row: Row) -> Cell:
-    size = typical(row, "peak_memory")
-    return EMPTY if math.isnan(size) else Cell(f"{size / 1e9:.3g} GB", order=size)
+def _bytes_cell(size: float) -> Cell:
+    if math.isnan(size):
+        return EMPTY
+    units = ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"))
+    scale, unit = next(((scale, unit) for scale, unit in units if size >= scale), (1, "B"))
+    return Cell(f"{size / scale:.4g} {unit}", order=size)
 
 
 def _budget_cell(row: Row) -> Cell:

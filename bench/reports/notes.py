@@ -1,10 +1,13 @@
 """The notes under a leaderboard: what its marks mean, and what not to conclude from it."""
 
+import re
 from collections.abc import Iterator
 
 from bench.reports.boards import Board
+from bench.reports.differences import search_note
 from bench.reports.ranking import fewest_pairs, seeds_to_rank
-from bench.reports.rows import Row, brief, hyperparameters
+from bench.reports.rows import Row, hyperparameters
+from bench.results.scan import DAMAGED
 from bench.wording import plural
 
 MOST_NAMED = 5
@@ -28,15 +31,37 @@ def score_notes(board: Board) -> list[str]:
         "Edge: the winning value lies at an end of the range tried, so a better one may lie beyond.": any(
             row.edge for row in rows
         ),
-        "Tuning was unequal, which favours the rows with more settings tried.": len(
-            {row.budget for row in rows if row.budget}
-        )
-        > 1,
+        "Tuning was unequal, which favours the rows with more settings tried.": _is_unequal(rows),
         "Missing seeds are planned, running, interrupted, crashed or damaged. They are not scored, and "
-        "diverging runs end first, so these rows may still change.": any(row.chosen.missing for row in rows),
+        "diverging runs end first, so these rows may still change. A leader with missing seeds wins no "
+        "test.": any(row.chosen.missing for row in rows),
     }
     general = [note for note, applies in notes.items() if applies]
-    return general + [note for row in rows for note in _setting_notes(row)]
+    of_rows = [note for row in rows for note in (*_setting_notes(row), *_seed_notes(row))]
+    return general + search_notes(board) + of_rows
+
+
+def search_notes(board: Board) -> list[str]:
+    note = search_note([row.label for row in board.rows], [row.search for row in board.rows])
+    return [note] if note else []
+
+
+def _is_unequal(rows: list[Row]) -> bool:
+    """Returns whether the budgets differ: in steps, if all searches recorded them, or else in trials."""
+    steps = {row.tuning and row.tuning.budget_steps for row in rows}
+    return len(steps if None not in steps else {row.budget for row in rows if row.budget}) > 1
+
+
+def _seed_notes(row: Row) -> Iterator[str]:
+    if exceptions := row.seeds.exceptions:
+        first = re.sub(r" \([^(]*, line \d+: .*", "", exceptions[0])  # a paper should show no local path
+        yield f"{row.label} counts as diverged on {plural(len(exceptions), 'seed')}. On the first, {first}."
+    if rivals := row.unscored_rivals:
+        missing = sum(found.missing for found in rivals)
+        yield f"{row.label} has {missing:,} missing in {plural(len(rivals), 'other setting')}."
+    causes = (cause for found in (row.chosen, *rivals) for cause in found.seeds.causes)
+    if damage := list(dict.fromkeys(cause for cause in causes if cause.endswith(DAMAGED))):
+        yield f"{row.label}: {', '.join(damage[:MOST_NAMED])}. Delete it, and run its command again."
 
 
 def _setting_notes(row: Row) -> Iterator[str]:
@@ -50,12 +75,14 @@ def _setting_notes(row: Row) -> Iterator[str]:
             f"The row of {row.label} is not yet its tuned setting, {hyperparameters(winner.settings)}, "
             "whose fresh seeds have not ended."
         )
-    if winner := row.beaten_winner:
-        own = {key: row.settings.get(key) for key in winner.differences(row.chosen)}
+    if sides := row.side_experiments:
+        keys = dict.fromkeys(key for found in sides for key in found.differences(row.chosen))
         yield (
-            f"The row of {row.label} is not its tuned setting, but one with {brief(own)}. "
-            f"For a row each, give by=[{','.join(own)}]."
+            f"The row of {row.label} is its tuned setting, and leaves out {plural(len(sides), 'other')} "
+            f"that no search chose. For a row each, give by=[{','.join(keys)}]."
         )
+    if row.tuning and row.tuning.no_effect:
+        yield f"In the search of {row.label}, {', '.join(row.tuning.no_effect)} had no effect."
 
 
 def _forecast(board: Board) -> str:
@@ -73,7 +100,7 @@ def clipping_notes(board: Board) -> list[str]:
     notes = []
     if board.measured("s_ceiling"):
         notes.append("Clipping caps s at the ceiling shown, whatever the optimizer does.")
-    if "clip" in board.recipe_keys and board.measured("s"):
+    if any("clip" in row.recipe for row in board.rows) and board.measured("s"):
         notes.append("The rows are not clipped alike, and s is measured after clipping.")
     return notes
 
@@ -91,5 +118,11 @@ def measurement_notes(board: Board) -> list[str]:
 def hardware_notes(board: Board) -> list[str]:
     if len(board.hardware) > 1:
         kinds = "; ".join(board.hardware[:MOST_NAMED])
-        return [f"Time and memory cannot be compared: the runs had different hardware or batches ({kinds})."]
-    return [f"Time is a seed's training time, on {kind}." for kind in board.hardware]
+        notes = [f"Times cannot be compared: the runs had different hardware or batches ({kinds})."]
+    else:
+        notes = [f"Time is a seed's training time, on {kind}." for kind in board.hardware]
+    paths = (
+        "Times cannot be compared: the runs took different or unrecorded fast paths, named beside each time. "
+        "With fast=false and another results=, all take the plain one."
+    )
+    return notes + [paths] * (not board.has_one_path)

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from bench.metrics import Metric
 from bench.reports.rows import Row, Verdict
 from bench.reports.seeds import Seeds
-from bench.stats import Comparison, compare, compare_tails, holm, quantile, seeds_for_win_rate
+from bench.stats import Comparison, compare, holm, median, predicted_win_rate, quantile, seeds_for_win_rate
+from bench.stats.comparisons import Pair, are_equal, in_the_tail, paired_differences
 
 ALPHA = 0.05
 
@@ -18,14 +19,21 @@ def seeds_to_rank(delta: float) -> int:
     return 1 if delta == 0.5 else math.ceil(1 / delta - 1e-9)
 
 
+def ranking_value(values: NDArray[np.float64], delta: float) -> float:
+    """Returns the usual median or, for a tail, the order statistic."""
+    return median(values) if delta == 0.5 else quantile(values, delta).value
+
+
 def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
-    """Sets the rank and verdict of `rows`. Equal values share a rank."""
-    values = {row.label: quantile(row.seeds.oriented(metric), delta).value for row in rows}
+    """Sets the rank and verdict of `rows`. Values that are equal to rounding share a rank."""
+    values = {row.label: ranking_value(row.seeds.oriented(metric), delta) for row in rows}
     ranked = [row for row in rows if len(row.seeds.done) >= seeds_to_rank(delta)]
     ranked.sort(key=lambda row: (values[row.label], -len(row.seeds.done), row.label))
-    first_at: dict[float, int] = {}
-    for position, row in enumerate(ranked, start=1):
-        row.rank = first_at.setdefault(values[row.label], position)
+    first = 0  # of the rows that share the present rank
+    for position, row in enumerate(ranked):
+        if not are_equal(values[row.label], values[ranked[first].label]):
+            first = position
+        row.rank = first + 1
     if len(ranked) > 1:
         _judge(ranked[0], ranked[1:], metric, delta)
     return ranked
@@ -47,17 +55,22 @@ def _family(rows: int) -> int:
 
 def _judge(leader: Row, others: list[Row], metric: Metric, delta: float) -> None:
     family = _family(len(others) + 1)
-    pairs = [_pair(leader.seeds, row.seeds, metric) for row in others]
+    pairs = [pair_seeds(leader.seeds, row.seeds, metric) for row in others]
+    tested = pairs if delta == 0.5 else [in_the_tail(*pair, delta) for pair in pairs]
     paired = [compare(*pair) for pair in pairs]
-    tests = paired if delta == 0.5 else [compare_tails(*pair, delta) for pair in pairs]
+    tests = paired if delta == 0.5 else [compare(*pair) for pair in tested]
     p_values = holm([test.p_value for test in tests], family).tolist()
-    for row, values, test, p_value in zip(others, paired, tests, p_values, strict=True):
-        is_behind = p_value <= ALPHA and test.wins > test.losses and row.rank != 1
-        needed = None if is_behind else _seeds_needed(test, ALPHA / family)
-        row.verdict = Verdict(values, p_value, is_behind, needed)
+    for row, values, pair, test, p_value in zip(others, paired, tested, tests, p_values, strict=True):
+        if leader.chosen.missing:  # they may be its worst
+            row.verdict = Verdict(values, None, False, None)
+        elif p_value <= ALPHA and test.wins > test.losses and row.rank != 1:
+            row.verdict = Verdict(values, p_value, True, None)
+        else:
+            win_rate = predicted_win_rate(paired_differences(*pair))
+            row.verdict = Verdict(values, p_value, False, _seeds_needed(test, win_rate, ALPHA / family))
 
 
-def _pair(a: Seeds, b: Seeds, metric: Metric) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def pair_seeds(a: Seeds, b: Seeds, metric: Metric) -> Pair:
     """Shared seeds are paired with each other. The rest are independent, and are paired in order."""
     count = min(len(a.done), len(b.done))
 
@@ -68,10 +81,8 @@ def _pair(a: Seeds, b: Seeds, metric: Metric) -> tuple[NDArray[np.float64], NDAr
     return shared_first(a, b), shared_first(b, a)
 
 
-def _seeds_needed(test: Comparison, alpha: float) -> int | None:
-    """A forecast from the wins so far, shrunk by half a win and half a loss: 5 of 5 is no certainty."""
-    if test.wins <= test.losses:
-        return None
-    decided = test.wins + test.losses
-    needed = seeds_for_win_rate((test.wins + 0.5) / (decided + 1), alpha)
-    return None if needed is None else max(test.pairs + 1, math.ceil(needed * test.pairs / decided))
+def _seeds_needed(test: Comparison, win_rate: float, alpha: float) -> int | None:
+    """Returns a forecast of the seeds with which the test has 80% power, if the leader wins at this rate."""
+    needed = seeds_for_win_rate(win_rate, alpha) if win_rate > 0.5 else None
+    untied = test.wins + test.losses
+    return None if needed is None else max(test.pairs + 1, math.ceil(needed * test.pairs / untied))

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 from bench.reports.boards import Board
-from bench.reports.leaderboard import median, typical
+from bench.reports.differences import brief
+from bench.reports.leaderboard import gpu_memory, median, typical
+from bench.reports.ranking import ranking_value
 from bench.reports.rows import Row, hyperparameters
 from bench.results.quantiles import DELTAS, metric_quantiles
 from bench.stats import quantile, quantile_interval
@@ -30,11 +32,19 @@ def row_record(board: Board, row: Row) -> dict[str, Any]:
         "steps": typical(row, "steps"),
         "gradient_evaluations": typical(row, "gradient_evaluations"),
         "training_seconds": typical(row, "timing.training"),
-        "peak_memory": typical(row, "peak_memory"),
+        "times_compare": board.has_one_clock,
+        "optimizer_memory": typical(row, "optimizer_memory"),
+        "peak_memory": gpu_memory(row),
         "hardware": "; ".join(sorted(row.seeds.hardware)),
+        "plan": "; ".join(sorted(row.seeds.plans)),
+        "recipe": brief(row.recipe),
+        "search": row.search,
+        "raised": len(row.seeds.exceptions),
+        "cause": next(iter(row.seeds.exceptions or row.seeds.causes), None),
         "settings_tried": row.budget,
         "edge": " ".join(row.edge),
         "seeds_chose_setting": row.seeds_chose,
+        "behind": row.is_behind,
         "tied_with_leader": row.is_tied if verdict else None,
         "p_value": verdict.p_value if verdict else None,
         "behind_by": verdict.paired.difference if verdict else None,
@@ -101,6 +111,6 @@ def _scores(board: Board, row: Row) -> dict[str, Any]:
     for delta in sorted({*DELTAS, board.delta}, reverse=True):
         found = quantile(values, delta)
         name = "median" if delta == 0.5 else f"q{100 * (1 - delta):g}"
-        scores[name] = metric.sign * found.value
+        scores[name] = metric.sign * ranking_value(values, delta)
         scores[f"{name}_bound"] = None if found.bound is None else metric.sign * found.bound
     return scores | {"median_low": low, "median_high": high}

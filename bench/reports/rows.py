@@ -2,7 +2,7 @@
 
 import math
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,10 @@ import pandas as pd
 
 from bench.config.overrides import spell
 from bench.metrics import Metric
-from bench.reports.groups import Group, TuningRecord, partition
+from bench.reports.differences import brief
+from bench.reports.groups import Group, partition
 from bench.reports.seeds import Seeds
+from bench.reports.tunings import TuningRecord
 from bench.results.quantiles import probe_noise_share
 from bench.stats import Comparison, seeds_for_quantile, trial_score
 
@@ -22,7 +24,7 @@ class Verdict:
     """The leader against a row: `wins` are the leader's."""
 
     paired: Comparison  # of the values themselves
-    p_value: float  # of the test that suits the ranking, corrected for every pair of rows
+    p_value: float | None  # corrected for every pair of rows; None while the leader has seeds missing
     is_behind: bool
     seeds_needed: int | None
 
@@ -34,6 +36,8 @@ class Row:
     tried: list[Group]
     rank: int | None = None
     verdict: Verdict | None = None
+    recipe: dict[str, Any] = field(default_factory=dict)  # its settings in which the table's rows differ
+    search: str = ""  # what sets its search apart from theirs
 
     @cached_property
     def _twins(self) -> list[list[Group]]:
@@ -41,8 +45,13 @@ class Row:
         return list(partition(self.tried, lambda found: found.training).values())
 
     @cached_property
-    def _candidates(self) -> list[Group]:
-        """Best first, by the median on validation data. Those with no result yet come last."""
+    def _searches(self) -> dict[str, TuningRecord]:
+        """The search that each tuned setting won, by the setting's `training` hash."""
+        return {found.training: found.tuning for found in self.tried if found.tuning}
+
+    @cached_property
+    def _standing(self) -> list[Group]:
+        """The settings but for searches' losers, best first on validation data. The unscored come last."""
 
         def merit(configuration: Group) -> tuple[Any, ...]:
             seeds = configuration.seeds
@@ -53,6 +62,24 @@ class Row:
 
         standing = ([found for found in same if found.is_candidate] for same in self._twins)
         return sorted((_most_thorough(same) for same in standing if same), key=merit)
+
+    @cached_property
+    def _candidates(self) -> list[Group]:
+        """Those that compete for the row. Once a search's winner is scored, no side experiment does."""
+        winners = [found for found in self._standing if found.training in self._searches]
+        return winners if any(found.seeds.done for found in winners) else self._standing
+
+    @property
+    def side_experiments(self) -> list[Group]:
+        """The settings that were run beside a tuned row, and do not compete with it."""
+        return (
+            [found for found in self._standing if found.training not in self._searches] if self.tuning else []
+        )
+
+    @property
+    def unscored_rivals(self) -> list[Group]:
+        """The other settings that compete for the row and have seeds missing."""
+        return [found for found in self._candidates if found is not self.chosen and found.missing]
 
     @cached_property
     def _eligible(self) -> list[Group]:
@@ -70,23 +97,16 @@ class Row:
         """A setting that did better on validation data, on too few seeds to be believed."""
         return None if self._candidates[0] is self.chosen else self._candidates[0]
 
-    @cached_property
+    @property
     def tuning(self) -> TuningRecord | None:
         """The search that the chosen setting won."""
-        same = next(same for same in self._twins if any(found is self.chosen for found in same))
-        return next(filter(None, (found.tuning for found in same)), None)
+        return self._searches.get(self.chosen.training)
 
     @property
     def awaited_winner(self) -> Group | None:
         """A search's winner that has no fresh seed yet, while another setting stands for the row."""
         waiting = (found for found in self._candidates if found.won and not found.seeds.done)
         return next(waiting, None) if self.seeds.done else None
-
-    @property
-    def beaten_winner(self) -> Group | None:
-        """A search's scored winner, while a setting that won none stands for the row."""
-        beaten = (found for found in self._candidates if found.won and found.seeds.done)
-        return None if self.tuning else next(beaten, None)
 
     @cached_property
     def seeds_chose(self) -> bool:
@@ -106,18 +126,23 @@ class Row:
     def is_tied(self) -> bool:
         return self.verdict is not None and not self.verdict.is_behind
 
+    @property
+    def is_behind(self) -> bool:
+        return self.verdict is not None and self.verdict.is_behind
+
     @cached_property
     def scored(self) -> list[Group]:
         """One configuration for each setting that has a result: the trial, if it was one."""
-        ended = ([found for found in same if found.all_seeds.done] for same in self._twins)
+        ended = ([own for own in same if own.all_seeds.done and not own.was_stopped] for same in self._twins)
         return [_most_thorough([found for found in same if found.trial_in] or same) for same in ended if same]
 
     @cached_property
     def budget(self) -> int:
-        """The number of settings tried."""
+        """The number of settings tried: for a tuned row, by its searches."""
         trials = {group for found in self.tried for tuning in found.won for group in tuning.trial_groups}
         setting = {found.group: same[0].group for same in self._twins for found in same}
-        return len({setting.get(group, group) for group in trials | {found.group for found in self.scored}})
+        others = set() if self.tuning else {found.group for found in self.scored}
+        return len({setting.get(group, group) for group in trials | others})
 
     @cached_property
     def edge(self) -> list[str]:
@@ -152,13 +177,6 @@ def _most_thorough(twins: list[Group]) -> Group:
 def hyperparameters(settings: dict[str, Any]) -> str:
     own = {key.partition(".")[2]: value for key, value in settings.items() if key.startswith("optimizer.")}
     return brief(own)
-
-
-def brief(settings: dict[str, Any]) -> str:
-    """Settings for a reader. Numbers keep their digits: cut to four, a β of 0.99996 would read 1."""
-    return " ".join(
-        spell(key, f"{value:.15g}" if isinstance(value, float) else value) for key, value in settings.items()
-    )
 
 
 def is_number(value: Any) -> bool:

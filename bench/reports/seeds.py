@@ -11,11 +11,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bench.metrics import Metric
-from bench.results.folder import DONE
-from bench.stats import quantile
+from bench.results.folder import DONE, RAISED
+from bench.results.table import TEXTS
+from bench.stats import median
 from bench.stats.quantiles import nan_as_worst
-
-TEXT_COLUMNS = ("id", "group", "status", "hardware")
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,21 @@ class Seeds:
             if isinstance(name, str)
         }
 
+    @property
+    def plans(self) -> set[str]:
+        """The fast paths on which the finished ones were timed."""
+        return {plan for plan in set(self.finished["plan"]) if isinstance(plan, str)}
+
+    @property
+    def causes(self) -> list[str]:
+        """Why seeds did not finish, for each that says so."""
+        return [cause for cause in self.where(~self["finished"])["cause"] if isinstance(cause, str)]
+
+    @property
+    def exceptions(self) -> list[str]:
+        """The cause of each seed on which the optimizer raised."""
+        return [cause for cause in self.causes if cause.startswith(RAISED)]
+
     def measured(self, name: str) -> bool:
         return not np.isnan(self.finished[name]).all()
 
@@ -64,12 +78,12 @@ class Seeds:
         return nan_as_worst(np.where(self.done["finished"], metric.sign * self.done[metric.name], np.nan))
 
     def median(self, metric: Metric) -> float:
-        """In the metric's own sign; NaN if no seed has ended."""
-        return metric.sign * quantile(self.oriented(metric), 0.5).value
+        """The usual median, in the metric's own sign; NaN if no seed has ended."""
+        return metric.sign * median(self.oriented(metric))
 
 
 def as_columns(seeds: pd.DataFrame) -> dict[str, NDArray[Any]]:
-    columns = {name: seeds[name].to_numpy(object if name in TEXT_COLUMNS else float) for name in seeds}
+    columns = {name: seeds[name].to_numpy(object if name in TEXTS else float) for name in seeds}
     return columns | {
         "seed": seeds["seed"].to_numpy(np.int64),
         "done": seeds["status"].isin(DONE).to_numpy(),

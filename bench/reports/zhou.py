@@ -5,10 +5,11 @@ from dataclasses import replace
 from bench.config.catalog import find_task
 from bench.config.overrides import flatten
 from bench.reports.boards import Board
+from bench.reports.differences import brief
 from bench.reports.grids import EMPTY, Cell, Column, Grid, column
 from bench.reports.leaderboard import median_column, s_column, seeds_cell
-from bench.reports.notes import clipping_notes
-from bench.reports.rows import Row, brief
+from bench.reports.notes import clipping_notes, search_notes
+from bench.reports.rows import Row
 from bench.results.table import budget
 
 PAPER = "Zhou et al., On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization, Table 2"
@@ -35,6 +36,7 @@ def zhou_table(board: Board) -> Grid | None:
     notes = [
         "Medians over seeds; a diverged seed counts as the worst value. As in the paper, s takes G∞ = 1.",
         *clipping_notes(board),
+        *search_notes(board),
     ]
     if board.task == "ptb" and rows[0].settings["data"] == "ptb":
         ours = [both for index, own in enumerate(ours) for both in _with_published(own, rows, index)]

@@ -8,7 +8,7 @@ import pandas as pd
 
 from bench.metrics import USUAL_SCORES, Metric, Metrics
 from bench.results.folder import DONE
-from bench.stats import quantile
+from bench.stats import median, quantile
 
 DELTAS = (0.5, 0.1, 0.05, 0.01)
 
@@ -19,9 +19,10 @@ def metric_quantiles(
     """Returns a row for each δ, in the metric's bad direction. NaN is a diverged seed.
 
     `bound` is None with too few seeds; `value` and `bound` are infinite where they fall on a diverged seed.
+    Both are order statistics. `median` is the usual one, by which rows are ranked.
     """
     oriented = metric.sign * np.fromiter(values, float)
-    rows = []
+    rows, middle = [], metric.sign * median(oriented)
     for delta in DELTAS:
         found = quantile(oriented, delta=delta, confidence=confidence)
         rows.append(
@@ -32,6 +33,7 @@ def metric_quantiles(
                 "value": metric.sign * found.value,
                 "bound": None if found.bound is None else metric.sign * found.bound,
                 "more_seeds_needed": max(0, found.seeds_needed - len(oriented)),
+                "median": middle,
             }
         )
     return rows

@@ -6,7 +6,9 @@ from typing import Any
 
 from bench.errors import InputError
 from bench.results.folder import CorruptError, RunFolder
-from bench.results.manifest import read_manifest
+from bench.results.manifest import pending, read_manifest
+
+DAMAGED = "is damaged"
 
 
 @dataclass
@@ -22,6 +24,8 @@ def scan(results: Path, may_be_empty: bool = False) -> Scan:
     for path in sorted((results / "runs").glob("*")):
         try:
             summary = RunFolder(path).read_summary()
+            if summary:
+                _check(summary)
         except (CorruptError, OSError):
             found.corrupt.append(path)
             continue
@@ -29,13 +33,14 @@ def scan(results: Path, may_be_empty: bool = False) -> Scan:
             summary.pop("layers", None)  # most of its size, and no reader of a whole folder needs it
             found.summaries.append(summary)
             seen.add(path.name)
+    lost = {path.name for path in found.corrupt}
     for path in sorted((results / "sweeps").glob("*.json")):
         try:
             planned = [summary for summary in read_manifest(path) if summary["id"] not in seen]
         except (CorruptError, OSError, KeyError, TypeError):
             found.corrupt.append(path)
             continue
-        found.summaries += planned
+        found.summaries += [damaged(own) if own["id"] in lost else own for own in planned]
         seen.update(summary["id"] for summary in planned)
     if not found.summaries and not found.corrupt and not may_be_empty:
         raise InputError(
@@ -43,3 +48,14 @@ def scan(results: Path, may_be_empty: bool = False) -> Scan:
             "or point results= at another folder."
         )
     return found
+
+
+def damaged(heading: dict[str, Any]) -> dict[str, Any]:
+    """Returns the summary that stands for a damaged run: its seeds are missing, and its cause names it."""
+    return pending(heading) | {"cause": f"runs/{heading['id']} {DAMAGED}"}
+
+
+def _check(summary: dict[str, Any]) -> None:
+    is_whole = isinstance(summary.get("objective"), str) and isinstance(summary.get("command"), list)
+    if not is_whole or not {"steps", "epochs"} <= summary["config"].keys():
+        raise CorruptError

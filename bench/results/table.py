@@ -1,5 +1,6 @@
 """Runs as a table: a row a seed of a configuration."""
 
+import contextlib
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,11 +12,15 @@ from bench.config.identity import training_hash
 from bench.config.overrides import flatten
 from bench.metrics import Metrics
 from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
-from bench.results.scan import Scan, scan
+from bench.results.scan import Scan, damaged, scan
 
-COSTS = ("gradient_evaluations", "peak_memory")  # that a summary may lack
-OF_A_SEED = ("id", "group", "status", "seed", "steps", "batch_seeds", "hardware", *COSTS)
+COSTS = ("gradient_evaluations", "peak_memory", "optimizer_memory")  # that a summary may lack
+TEXTS = ("id", "group", "status", "cause", "accelerator", "hardware", "plan")
+OF_A_SEED = (*TEXTS, "seed", "steps", "batch_seeds", *COSTS)
 OF_A_GROUP = ("group", "training", "task", "optimizer", "data", "objective", "command")
+HEADING = (*OF_A_GROUP, "id", "seed", "seeds", "config")
+UNRECORDED = "unrecorded"  # the plan of a run of format 1
+UNREADABLE = (KeyError, TypeError, ValueError, AttributeError, ZeroDivisionError)  # and so `CorruptError`
 NUMBERS = (float, int, type(None))
 
 
@@ -39,7 +44,7 @@ class Results:
 
 
 def read_table(results: Path) -> pd.DataFrame:
-    """Returns a folder's table. Damaged runs are left out, with a warning, and put in `attrs["corrupt"]`."""
+    """Returns a folder's table. Damaged runs count as pending, with a warning, and are in its `attrs`."""
     found = read_results(results)
     table = found.table()
     table.attrs["corrupt"] = [str(path) for path in found.corrupt]
@@ -56,20 +61,27 @@ def collect(results: Path, scanned: Scan) -> Results:
     """Turns summaries into rows, and adds those that prove damaged to `scanned.corrupt`."""
     found = Results(pd.DataFrame(), {}, {}, scanned.corrupt)
     rows, batches = [], []
-    for summary in scanned.summaries:
+
+    def add(summary: dict[str, Any]) -> None:
         folder, group = RunFolder.of(results, summary["id"]), summary["group"]
+        settings = found.groups.get(group) or settings_of(summary)
+        if decay := summary.get("weight_decay"):  # older runs of the group lack it
+            settings |= {"weight_decay.value": float(decay["value"] or 0), "weight_decay.kind": decay["kind"]}
+        if group not in found.declared and summary["status"] in DONE:
+            found.declared[group] = folder.read_declared()
+        if summary["seeds"] == 1:
+            rows.append(_row(summary) | numbers(summary["metrics"]))
+        else:
+            batches.append(_batch_rows(folder, summary))
+        found.groups[group] = settings
+
+    for summary in scanned.summaries:
         try:
-            _check(summary)
-            settings = found.groups.get(group) or _settings(summary)
-            if group not in found.declared and summary["status"] in DONE:
-                found.declared[group] = folder.read_declared()
-            if summary["seeds"] == 1:
-                rows.append(_row(summary) | numbers(summary["metrics"]))
-            else:
-                batches.append(_batch_rows(folder, summary))
-            found.groups[group] = settings
-        except (CorruptError, KeyError, TypeError, AttributeError, ZeroDivisionError):
-            found.corrupt.append(folder.path)
+            add(summary)
+        except UNREADABLE:
+            found.corrupt.append(RunFolder.of(results, summary["id"]).path)
+            with contextlib.suppress(*UNREADABLE):
+                add(damaged({key: summary[key] for key in HEADING if key in summary}))
     singles = [pd.DataFrame(rows, columns=None if rows else OF_A_SEED)] if rows or not batches else []
     seeds = pd.concat([*singles, *batches], ignore_index=True)
     done_first = seeds.sort_values("status", key=lambda status: ~status.isin(DONE), kind="stable")
@@ -79,13 +91,8 @@ def collect(results: Path, scanned: Scan) -> Results:
     return found
 
 
-def _check(summary: dict[str, Any]) -> None:
-    is_whole = isinstance(summary["objective"], str) and isinstance(summary["command"], list)
-    if not is_whole or not {"steps", "epochs"} <= summary["config"].keys():
-        raise CorruptError
-
-
-def _settings(summary: dict[str, Any]) -> dict[str, Any]:
+def settings_of(summary: dict[str, Any]) -> dict[str, Any]:
+    """Returns the settings of a run's configuration, by their dotted names."""
     settings = flatten(summary["config"])
     steps, epochs = settings.pop("steps"), settings["epochs"]
     settings.pop("seed", None)
@@ -100,10 +107,26 @@ def budget(steps: int | None, epochs: int | None) -> str:
 
 def _row(summary: dict[str, Any]) -> dict[str, Any]:
     row = {key: summary[key] for key in ("id", "group", "status", "seed", "steps")}
-    row["batch_seeds"] = summary["seeds"]
-    row["hardware"] = _hardware(summary.get("environment", {}))
+    environment = summary.get("environment", {})
+    row |= {"cause": summary.get("cause"), "batch_seeds": summary["seeds"], "plan": _plan(summary)}
+    row |= {"accelerator": environment.get("accelerator"), "hardware": _hardware(environment)}
     timing = {f"timing.{key}": value / summary["seeds"] for key, value in summary["timing"].items()}
     return row | timing | numbers({key: summary.get(key) for key in COSTS})
+
+
+def _plan(summary: dict[str, Any]) -> str | None:
+    """Returns the fast paths that a run took, in words."""
+    if summary["status"] == "pending":
+        return None
+    if summary.get("format") == 1:
+        return UNRECORDED
+    plan = summary.get("plan", {})
+    taken = [
+        *(name for name, value in plan.items() if value is True and name != "double_backward"),
+        *plan.get("kernels", ()),
+        *(f"{part} graph" for part in plan.get("graphs", ())),
+    ]
+    return ", ".join(taken) or "plain"
 
 
 def _hardware(environment: dict[str, Any]) -> str | None:
@@ -121,9 +144,10 @@ def numbers(values: dict[str, Any]) -> dict[str, Any]:
 
 
 def _batch_rows(folder: RunFolder, summary: dict[str, Any]) -> pd.DataFrame:
+    seeds = planned = pd.DataFrame({"seed": range(summary["seed"], summary["seed"] + summary["seeds"])})
     if summary["status"] in DONE:
         seeds = folder.read_seeds()
-    else:
-        seeds = pd.DataFrame({"seed": range(summary["seed"], summary["seed"] + summary["seeds"])})
+        if not (seeds["seed"].equals(planned["seed"]) and seeds["status"].isin(DONE).all()):
+            raise CorruptError
     shared = pd.DataFrame([{key: value for key, value in _row(summary).items() if key not in seeds}])
     return shared.merge(seeds, how="cross")

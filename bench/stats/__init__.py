@@ -5,6 +5,7 @@ from bench.stats.comparisons import (
     compare,
     compare_tails,
     holm,
+    predicted_win_rate,
     seeds_for_difference,
     seeds_for_win_rate,
 )
@@ -23,6 +24,7 @@ __all__ = [
     "median",
     "performance_profile",
     "performance_ratios",
+    "predicted_win_rate",
     "profile_score",
     "quantile",
     "quantile_interval",

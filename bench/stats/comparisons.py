@@ -9,11 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import bdtr, bdtrc, ndtr, ndtri
+from scipy.special import bdtr, bdtrc, ndtr, ndtri, stdtr
 
-from bench.stats.quantiles import nan_as_worst, quantile, quantile_interval
+from bench.stats.quantiles import median, nan_as_worst, quantile, quantile_interval
 
 MOST_SEEDS = 1_000_000
+ROUNDING = 1e-6  # relative; two ways to compute one rule differ by a few of float32's last bits
+
+Pair = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,20 @@ class Comparison:
         return min(1.0, 2 * float(bdtr(min(self.wins, self.losses), decided, 0.5)))
 
 
+def paired_differences(a: ArrayLike, b: ArrayLike) -> NDArray[np.float64]:
+    """Returns b - a for each seed, and zero where the two are equal to rounding or both diverged."""
+    first, second = _paired(a, b)
+    return np.subtract(second, first, out=np.zeros_like(first), where=~are_equal(first, second))
+
+
+def are_equal(a: ArrayLike, b: ArrayLike) -> NDArray[np.bool_]:
+    """Returns whether results are equal but for rounding."""
+    return np.isclose(a, b, rtol=ROUNDING, atol=0)
+
+
 def compare(a: ArrayLike, b: ArrayLike, confidence: float = 0.95) -> Comparison:
     """Compare two samples whose i-th values share a seed."""
-    first, second = _paired(a, b)
-    differences = np.subtract(second, first, out=np.zeros_like(first), where=first != second)
+    differences = paired_differences(a, b)
     wins, losses = int((differences > 0).sum()), int((differences < 0).sum())
     return Comparison(
         wins=wins,
@@ -64,9 +77,19 @@ def compare_tails(a: ArrayLike, b: ArrayLike, delta: float) -> Comparison:
 
     This is McNemar's exact test: a seed is a win if only `b` lies beyond. A diverged run always does.
     """
+    return compare(*in_the_tail(a, b, delta))
+
+
+def in_the_tail(a: ArrayLike, b: ArrayLike, delta: float) -> Pair:
+    """Returns for each sample 1 where it lies beyond the (1 - delta)-quantile of both, and 0 elsewhere."""
     first, second = _paired(a, b)
     threshold = quantile(np.concatenate([first, second]), delta).value
-    return compare((first > threshold) | (first == np.inf), (second > threshold) | (second == np.inf))
+    return lies_beyond(first, threshold), lies_beyond(second, threshold)
+
+
+def lies_beyond(values: NDArray[np.float64], threshold: float | NDArray[np.float64]) -> NDArray[np.float64]:
+    """Returns 1 for each value that diverged or exceeds the threshold by more than rounding, and else 0."""
+    return (((values > threshold) & ~are_equal(values, threshold)) | (values == np.inf)).astype(np.float64)
 
 
 def holm(p_values: ArrayLike, family: int | None = None) -> NDArray[np.float64]:
@@ -85,6 +108,26 @@ def seeds_for_difference(
     """The seeds that `compare` needs if the paired differences are Normal(difference, spread²)."""
     win_rate = float(ndtr(difference / spread)) if spread else 1.0
     return seeds_for_win_rate(win_rate, alpha, power) if difference else None
+
+
+def predicted_win_rate(differences: ArrayLike) -> float:
+    """Returns the chance that the next untied difference is positive, from the gap and the spread so far.
+
+    The gap is the median of the finite differences, and their spread comes from the quartiles, so one wild
+    seed changes neither. Student's t allows for estimating both. Where there is no spread to go by, as for
+    the pairs in which one run diverged, wins are counted instead, with half a win and half a loss added.
+    """
+    untied = np.asarray(differences, dtype=np.float64)
+    untied = untied[untied != 0]
+    finite = untied[np.isfinite(untied)]
+    n = len(finite)
+    spread = float(np.ptp(np.quantile(finite, [0.25, 0.75]))) / (2 * ndtri(0.75)) if n > 1 else 0.0
+    counted = untied[np.isinf(untied)] if spread else untied
+    by_count = ((counted > 0).sum() + 0.5) / (len(counted) + 1)
+    if not spread:
+        return float(by_count)
+    by_spread = stdtr(n - 1, median(finite) / (spread * math.sqrt(1 + 1 / n)))
+    return float((n * by_spread + len(counted) * by_count) / len(untied))
 
 
 def seeds_for_win_rate(win_rate: float, alpha: float = 0.05, power: float = 0.8) -> int | None:
@@ -115,7 +158,7 @@ def _symmetric_median(differences: NDArray[np.float64]) -> float:
     return 0.0 if low == -high else (low + high) / 2
 
 
-def _paired(a: ArrayLike, b: ArrayLike) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+def _paired(a: ArrayLike, b: ArrayLike) -> Pair:
     first, second = nan_as_worst(a), nan_as_worst(b)
     if len(first) != len(second) or len(first) == 0:
         raise ValueError(f"expected two samples of one value a seed, not {len(first)} and {len(second)}")

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from bench.metrics import USUAL_SCORES, Metrics
 from bench.results.files import write_json
-from bench.results.folder import FORMAT, CorruptError
+from bench.results.folder import DONE, FORMAT
 from bench.results.scan import Scan
 from bench.sweeps.plan import Plan
 
@@ -42,15 +45,26 @@ class SweepResult:
     def results(self) -> Results:
         from bench.results.table import collect
 
-        found = collect(self.plan.results, Scan(self.summaries))
-        if found.corrupt:
-            raise CorruptError(f"{found.corrupt[0]} is damaged. Delete it, and run the command again.")
-        return found
+        return collect(self.plan.results, Scan(self.summaries))
+
+    @property
+    def damaged(self) -> list[Path]:
+        """The folders of runs that are done and cannot be read. Their seeds are missing."""
+        return self.results.corrupt if any(summary["status"] in DONE for summary in self.summaries) else []
 
     @cached_property
     def table(self) -> pd.DataFrame:
         table = self.results.table()
         return table[table["seed"].isin(self.plan.seeds)]
+
+    @cached_property
+    def planned(self) -> Counter[str]:
+        """The number of seeds that each group has in the plan. With `seeds=auto`, they differ."""
+        counts: Counter[str] = Counter()
+        for run in self.plan.runs:
+            first, stop = (bisect_left(self.plan.seeds, seed) for seed in (run.seed, run.seed + run.seeds))
+            counts[run.configuration.group] += stop - first
+        return Counter({group: min(count, len(self.plan.seeds)) for group, count in counts.items()})
 
     def metrics_of(self, group: str) -> Metrics:
         return USUAL_SCORES | self.results.declared.get(group, {})
@@ -66,7 +80,9 @@ class SweepResult:
     @property
     def status(self) -> int:
         """The command's exit status."""
-        return 128 + self.launch.signal if self.launch.signal else int(bool(self.launch.crashes))
+        if self.launch.signal:
+            return 128 + self.launch.signal
+        return int(bool(self.launch.crashes or (not self.launch.jobs and self.damaged)))
 
     def publish(self) -> None:
         """Saves the quantiles and updates its groups' on W&B, unless the runs are still to come."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from bench.config.identity import Configuration
 from bench.metrics import Metric, Metrics, score_name
-from bench.results.folder import RunFolder
+from bench.results.folder import RAISED, RunFolder
 from bench.sweeps.result import SweepResult
 from bench.wording import plural
 
@@ -32,7 +32,11 @@ def labels(configurations: dict[str, Configuration]) -> dict[str, str]:
 
 
 def scoreboard(outcome: SweepResult) -> str:
-    parts = [] if outcome.launch.jobs else [*_tables(outcome), describe_crashes(outcome)]
+    parts = (
+        []
+        if outcome.launch.jobs
+        else [*_tables(outcome), _describe_exceptions(outcome), describe_crashes(outcome)]
+    )
     return "\n\n".join(filter(None, [*parts, standing(outcome)]))
 
 
@@ -49,8 +53,10 @@ def _tables(outcome: SweepResult) -> list[str]:
     declared: dict[str, Metrics] = defaultdict(dict)
     objectives = {found.config.task.name: found.objective for found in configurations.values()}
     has_tails, names = len(configurations) <= MOST_WITH_TAILS, labels(configurations)
-    for group in list(configurations)[:MOST_CONFIGURATIONS]:
-        heading = f"{names[group]}: {_tally(rows[group], len(outcome.plan.seeds))}"
+    groups = list(configurations)[:MOST_CONFIGURATIONS]
+    recipes, searches = _differences(outcome, {group: names[group] for group in groups})
+    for group in groups:
+        heading = f"{names[group]}{recipes.get(group, '')}: {_tally(rows[group], outcome.planned[group])}"
         shown = [row for row in rows[group] if has_tails or row["delta"] == 0.5]
         task = configurations[group].config.task.name
         by_task[task].append((heading, shown))
@@ -60,7 +66,27 @@ def _tables(outcome: SweepResult) -> list[str]:
         count = min(len(configurations), MOST_CONFIGURATIONS)
         notes.append(f"These are the medians of {count} of {len(configurations)}; --json has all quantiles.")
     tables = [_table(task, blocks, declared[task], objectives[task]) for task, blocks in by_task.items()]
-    return [*tables, textwrap.fill(" ".join(notes), WIDTH)] if outcome.quantiles else tables
+    paragraphs = [textwrap.fill(text, WIDTH) for text in (" ".join(notes), *searches)]
+    return [*tables, *paragraphs] if outcome.quantiles else tables
+
+
+def _differences(outcome: SweepResult, names: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Returns what each group's name does not say of its recipe, and notes on how the searches differ."""
+    if not outcome.quantiles:
+        return {}, []
+    from bench.reports.differences import brief, recipe_differences, search_differences, search_note
+    from bench.reports.groups import groups_of, partition
+
+    shown = (found for found in groups_of(outcome.plan.results, outcome.results, []) if found.group in names)
+    recipes, notes = {}, []
+    for of_task in partition(shown, lambda found: found.settings["task"]).values():
+        for found, recipe in zip(of_task, recipe_differences([own.settings for own in of_task]), strict=True):
+            said = {word.partition("=")[0] for word in names[found.group].split()}
+            unsaid = brief({key: value for key, value in recipe.items() if key not in said})
+            recipes[found.group] = f" ({unsaid})" if unsaid else ""
+        searches = search_differences([found.tuning for found in of_task])
+        notes.append(search_note([names[found.group] for found in of_task], searches))
+    return recipes, notes
 
 
 def _tally(rows: list[Row], planned: int) -> str:
@@ -107,12 +133,27 @@ def _grid(rows: list[Row], metrics: list[Metric]) -> list[list[str]]:
 def _cell(metric: Metric, row: Row | None) -> str:
     if row is None:
         return metric.show(None)
-    if math.isinf(row["value"]):
+    value = row["median" if row["delta"] == 0.5 else "value"]
+    if math.isinf(value):
         return "diverged"
     if row["bound"] is None:
-        return metric.show(row["value"])
+        return metric.show(value)
     bound = metric.show(row["bound"]) if math.isfinite(row["bound"]) else f"{'−' * (metric.sign < 0)}∞"
-    return f"{metric.show(row['value'])} {'≤' if metric.larger_is_worse else '≥'} {bound}"
+    return f"{metric.show(value)} {'≤' if metric.larger_is_worse else '≥'} {bound}"
+
+
+def _describe_exceptions(outcome: SweepResult) -> str:
+    """Returns a line for each configuration whose optimizer raised, with the first cause."""
+    if not outcome.quantiles:
+        return ""
+    seeds, names = outcome.table, labels(outcome.plan.configurations)
+    diverged = seeds[seeds["status"] == "diverged"]
+    raised = diverged[diverged["cause"].astype(str).str.startswith(RAISED, na=False)]
+    return "\n".join(
+        f"{names[group]} counts as diverged on {plural(len(own), 'seed')}. "
+        f"On seed {own['seed'].iloc[0]}, {own['cause'].iloc[0]}"
+        for group, own in list(raised.groupby("group", sort=False))[:MOST_CRASHES]
+    )
 
 
 def describe_crashes(outcome: SweepResult) -> str:
@@ -126,4 +167,5 @@ def describe_crashes(outcome: SweepResult) -> str:
         ]
     if len(crashed) > MOST_CRASHES:
         lines.append(f"{len(crashed) - MOST_CRASHES} more crashed; `adabench status` lists them.")
+    lines += [f"{path} is damaged. Delete it, and run the command again." for path in outcome.damaged]
     return "\n".join(lines)

@@ -71,7 +71,7 @@ class Results:
         configuration = self.configure(optimizer, *overrides)
         write_manifest(self.path, [Run(configuration, seed) for seed in range(seeds)])
 
-    def record_tuning(self, trials, winner, fresh_seeds, edge=()):
+    def record_tuning(self, trials, winner, fresh_seeds, edge=(), **more):
         record = {
             "format": FORMAT,
             "trials": len(trials),
@@ -81,7 +81,7 @@ class Results:
             "fresh_seeds": list(fresh_seeds),
             "edge": list(edge),
         }
-        write_json(self.path / "tuning" / f"{record['winner']}-{len(trials)}.json", record)
+        write_json(self.path / "tuning" / f"{record['winner']}-{len(trials)}.json", record | more)
 
 
 def _rate(run):

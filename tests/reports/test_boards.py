@@ -92,8 +92,8 @@ def test_an_edited_plug_in_is_two_rows(results):
     results.add("sgdm", [3, 4], name="mine.py:Mine", version="bbbbbbbb22")
     found = rows(results)
     assert {label: row["median"] for label, row in found.items()} == {
-        "mine.py:Mine @aaaaaaaa": 1,
-        "mine.py:Mine @bbbbbbbb": 3,
+        "mine.py:Mine @aaaaaaaa": 1.5,
+        "mine.py:Mine @bbbbbbbb": 3.5,
     }
 
 

@@ -41,7 +41,7 @@ def test_names_stay_text_in_markdown(full_report):
         .render((full_report / "leaderboard.md").read_text("utf-8"))
     )
     cells = {html.unescape(cell) for cell in re.findall(r"<td[^>]*>([^<]*)</td>", page)}
-    assert cells >= set(AWKWARD_NAMES)
+    assert {cell.partition(" (weight_decay=")[0] for cell in cells} >= set(AWKWARD_NAMES)
     assert "<b>" not in page
 
 

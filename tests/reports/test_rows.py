@@ -128,16 +128,25 @@ def test_a_setting_is_shown_with_all_of_its_digits(results):
     assert "beta2=0.99996 " in rows(results)["amsgrad"]["setting"]
 
 
-def test_an_unclipped_twin_that_takes_a_tuned_row_is_named(results):
+def test_a_tuned_row_stays_after_a_side_sweep(results):
     tune(results, "sgdm", {1: 120, 2: 100}, [200] * 3)
     results.add("sgdm", [190] * 3, "optimizer.lr=2", "clip=null", curves=True)
+    results.add("sgdm", [150] * 9, "optimizer.lr=1")  # a trial that lost
     (table,) = tables(results)
-    assert any("not its tuned setting, but one with clip=null" in note for note in table["notes"])
+    (row,) = table["rows"]
+    assert (row["median"], row["settings_tried"], row["seeds_chose_setting"]) == (200, 2, False)
+    assert any("leaves out 2 others" in note and "by=[optimizer.lr,clip]" in note for note in table["notes"])
+    assert "2 ‡" in written(results, "leaderboard.md")
+
+
+def test_a_side_sweep_beside_a_tuned_row_can_have_its_own(results):
+    tune(results, "sgdm", {1: 120, 2: 100}, [200] * 3)
+    results.add("sgdm", [190] * 3, "optimizer.lr=2", "clip=null", curves=True)
     (table,) = tables(results, by="clip")
     assert [(row["label"], row["median"]) for row in table["rows"]] == [
         ("sgdm clip=null", 190),
         ("sgdm clip=0.25", 200),
     ]
     notes = " ".join(table["notes"])
-    assert ("not clipped alike" in notes, "not its tuned setting" in notes) == (True, False)
+    assert ("not clipped alike" in notes, "leaves out" in notes) == (True, False)
     assert "| sgdm clip=null |" in written(results, "leaderboard.md")

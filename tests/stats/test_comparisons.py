@@ -5,7 +5,14 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.stats import compare, compare_tails, holm, seeds_for_difference, seeds_for_win_rate
+from bench.stats import (
+    compare,
+    compare_tails,
+    holm,
+    predicted_win_rate,
+    seeds_for_difference,
+    seeds_for_win_rate,
+)
 from tests.stats.test_quantiles import REPEATS, SLACK
 
 
@@ -100,3 +107,11 @@ def test_no_number_of_seeds_detects_no_difference():
 
 def test_a_difference_without_spread_needs_the_fewest_seeds():
     assert (seeds_for_difference(1, 0), seeds_for_difference(0, 0)) == (6, None)
+
+
+def test_the_predicted_win_rate_is_students():
+    """The quartiles of 1, 2, 3 are 1.5 and 2.5, and a normal's lie 1.349 deviations apart."""
+    expected = stats.t.cdf(2 / (1 / 1.349) / (4 / 3) ** 0.5, df=2)
+    assert predicted_win_rate([1, 2, 3, 0]) == pytest.approx(expected, rel=1e-4)
+    assert predicted_win_rate([1, 2, 3, -np.inf]) == pytest.approx((3 * expected + 1 / 4) / 4, rel=1e-4)
+    assert predicted_win_rate([5, 5, 5]) == 3.5 / 4

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from bench.stats import quantile, quantile_interval
+from bench.stats import median, quantile, quantile_interval, trial_score
 
 REPEATS = 1000
 SLACK = 3 * math.sqrt(0.05 * 0.95 / REPEATS)
@@ -85,3 +85,16 @@ def test_the_interval_of_the_median_covers(distribution, rng, n):
 def test_importing_the_statistics_is_light():
     code = "import sys, bench.stats; print({'pandas', 'scipy.stats', 'torch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ([4, 1], 2.5),
+        ([1, 2, 3, math.nan], 2.5),
+        ([1, 2, 3, math.nan, math.nan], 3),
+        ([1, math.nan], math.inf),
+    ],
+)
+def test_the_usual_median(values, expected):
+    assert median(values) == trial_score(values) == expected

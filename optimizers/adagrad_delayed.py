@@ -8,7 +8,7 @@ from optimizers.registry import builtin
 from optimizers.rule import Rule, State, zeros
 
 
-@builtin("adagrad_delayed", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
+@builtin("adagrad_delayed", limits={"beta": "(0, inf)", "eps": "[0, inf)"}, roles={"beta": None, "eps": None})
 class AdaGradDelayed(Rule):
     """η_{t,j} = α / (β + Σ_{i<t} g_{i,j}²)^(½+ε): unlike AdaGrad's, the sum leaves out g_t.
 

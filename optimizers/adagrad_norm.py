@@ -8,7 +8,7 @@ from optimizers.registry import builtin
 from optimizers.rule import Rule
 
 
-@builtin("adagrad_norm", limits={"beta": "(0, inf)", "eps": "[0, inf)"})
+@builtin("adagrad_norm", limits={"beta": "(0, inf)", "eps": "[0, inf)"}, roles={"beta": None, "eps": None})
 class AdaGradNorm(Rule):
     """η_t = α / (β + Σ_{i<t} ‖g_i‖²)^(½+ε), with one norm over all parameters of all groups.
 

@@ -5,6 +5,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from optimizers.roles import find_roles
+
 PACKAGE = Path(__file__).parent
 # The built-in optimizers use these names in one sense. The `limits` of `@builtin` override them.
 USUAL_LIMITS = {
@@ -18,17 +20,19 @@ USUAL_LIMITS = {
 
 
 def read_declaration(name: str) -> dict[str, Any]:
-    """Returns the `settings` and `limits` of the definition that `@builtin(name)` marks."""
+    """Returns the `settings`, `limits` and `roles` of the definition that `@builtin(name)` marks."""
     text = next(text for text in files_of_builtins().values() if f'@builtin("{name}"' in text)
     for definition in ast.parse(text).body:
         for mark in getattr(definition, "decorator_list", []):
             if isinstance(mark, ast.Call) and [ast.unparse(each) for each in mark.args] == [repr(name)]:
                 settings = _defaults(definition)
-                own = [ast.literal_eval(each.value) for each in mark.keywords if each.arg == "limits"]
-                limits = USUAL_LIMITS | (own[0] if own else {})
+                keywords = (each for each in mark.keywords if each.arg in ("limits", "roles"))
+                own = {each.arg: ast.literal_eval(each.value) for each in keywords}
+                limits = USUAL_LIMITS | own.get("limits", {})
                 return {
                     "settings": settings,
                     "limits": {key: limits[key] for key in settings if key in limits},
+                    "roles": find_roles(settings, own.get("roles", {})),
                 }
     raise LookupError(name)
 

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 from collections.abc import Callable, Iterator, Mapping
 from inspect import Parameter
 from typing import Any
@@ -34,6 +35,12 @@ def defaults(factory: Callable[..., Any]) -> dict[str, Any]:
 def own_names(factory: Callable[..., Any]) -> set[str]:
     """Returns the hyperparameters that it names itself, and does not leave to `**kwargs`."""
     return {each.name for each in next(_signatures(factory), []) if each.kind not in VARIADIC}
+
+
+def whole_numbers(factory: Callable[..., Any]) -> list[str]:
+    """Returns the hyperparameters that are annotated as `int`, or as a tuple of them."""
+    annotations = {each.name: str(each.annotation) for found in _signatures(factory) for each in found}
+    return [name for name, text in annotations.items() if re.search(r"\bint\b", text) and "float" not in text]
 
 
 def as_json(settings: Mapping[str, Any]) -> dict[str, Any]:

@@ -18,10 +18,12 @@ from torch.optim.optimizer import ParamsT
 from optimizers import arguments, discovery, hyperparameters
 from optimizers.combined import Combined
 from optimizers.compiled import can_compile
+from optimizers.decay import describe_decay
 from optimizers.declarations import PACKAGE, USUAL_LIMITS, files_of_builtins
 from optimizers.eager import RuleOptimizer
 from optimizers.errors import OptimizerError, suggestion
 from optimizers.loading import load_object
+from optimizers.roles import find_roles
 from optimizers.rule import Rule
 from optimizers.seeds import BatchedRule
 from optimizers.stepping import nested, weights_of
@@ -151,12 +153,23 @@ def describe(name: str) -> dict[str, Any]:
     defaults, found = hyperparameters.defaults(factory), dict[str, Any]()
     if not _is_rule(factory) and factory not in _builtin.values():
         defaults, found = _tried(name, factory, defaults)
+    settings = hyperparameters.as_json(defaults)
+    required = [key for key, value in defaults.items() if value is hyperparameters.REQUIRED]
+    needs_graph = bool(found.get("needs_graph") or getattr(factory, "needs_graph", False))
+    roles = find_roles(dict.fromkeys(required) | settings, getattr(factory, "roles", {}))
+    if "weight_decay" in roles:
+        with discovery.without_trace():
+            found |= describe_decay(
+                lambda model, own: create(name, model, **own), defaults, roles, needs_graph
+            )
     return found | {
-        "settings": hyperparameters.as_json(defaults),
-        "required": [key for key, value in defaults.items() if value is hyperparameters.REQUIRED],
+        "settings": settings,
+        "required": required,
+        "whole": hyperparameters.whole_numbers(factory),
+        "roles": roles,
         "limits": hyperparameters.limits(factory),
         "search": hyperparameters.as_json(getattr(factory, "search", {})),
-        "needs_graph": bool(found.get("needs_graph") or getattr(factory, "needs_graph", False)),
+        "needs_graph": needs_graph,
         "file": origin(factory)[0],
     }
 

@@ -16,8 +16,7 @@ from bench.revision import ROOT
 from bench.sweeps.local import single_threaded
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch, SweepResult
-from bench.sweeps.scoreboard import describe_crashes, scoreboard
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.study import Progress, Study
 from slurm import client
 from slurm.cluster import Cluster
 from slurm.launcher import Slurm
@@ -68,21 +67,18 @@ def _job_step(plan: Plan) -> Slot:
 
 
 def _conclude(orders: dict[str, Any]) -> int:
+    """Submits the study's next plan or, after its last, writes the quantiles and the report."""
     from bench.reports import write_report
 
-    outcome, is_whole = SweepResult(Plan.from_json(orders["plan"]), Launch()), True
-    if orders["tuning"]:
-        tuning = from_plain(Tuning, orders["tuning"])
-        choices = tuning.choose(outcome)
-        print(*(choice.sentence for choice in choices), describe_crashes(outcome), sep="\n")
-        if not (fresh := tuning.fresh_plan(choices)):
-            return 1
-        is_whole = all(choice.winner for choice in choices)
-        launcher = Slurm(Cluster.model_validate(orders["cluster"]), orders["sweep"], Snapshot(ROOT))
-        outcome = SweepResult(fresh, launcher.launch(fresh, lambda *_: None))
-    print(scoreboard(outcome), flush=True)
-    if not outcome.launch.jobs:
-        outcome.publish()
-        print(f"Wrote {write_report(outcome.plan.results)['folder']}")
-        is_whole &= all(summary["status"] in DONE for summary in outcome.summaries)
-    return int(not is_whole)
+    progress = Progress(study := from_plain(Study, orders["study"]))
+    launcher = Slurm(
+        Cluster.model_validate(orders["cluster"]), orders["sweep"], Snapshot(ROOT), orders["past"]
+    )
+    progress.advance(lambda plan: launcher.launch(plan, lambda *_: None, study))
+    print(progress, flush=True)
+    if progress.waiting:
+        return progress.status
+    if progress.scored:
+        progress.scored.publish()
+        print(f"Wrote {write_report(progress.scored.plan.results)['folder']}")
+    return int(not progress.is_whole)

@@ -14,7 +14,7 @@ from bench.results.files import write_json, writing
 from bench.sweeps.launcher import Launcher, OnProgress
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.study import Study
 from bench.wording import plural
 from slurm import client, submissions
 from slurm.cluster import Cluster
@@ -46,9 +46,12 @@ class Work:
 
 
 class Slurm(Launcher):
-    def __init__(self, cluster: Cluster, sweep: str | None = None, snapshot: Snapshot | None = None) -> None:
-        """A job that submits the next stage of a `sweep` passes on its own `snapshot`."""
-        self._cluster, self._sweep, self._snapshot = cluster, sweep, snapshot
+    def __init__(
+        self, cluster: Cluster, sweep: str | None = None, snapshot: Snapshot | None = None, past: int = 0
+    ) -> None:
+        """A job that takes a `sweep` on passes its own `snapshot`, and how many plans are in the `past`."""
+        self._cluster, self._sweep, self._snapshot, self._past = cluster, sweep, snapshot, past
+        self._launches = 0
         self.hardware, self.defaults = (
             cluster.hardware,
             {"devices": cluster.gpus or 1, "nodes": cluster.nodes},
@@ -59,13 +62,13 @@ class Slurm(Launcher):
             raise InputError("accelerator=cuda, but the jobs ask for no GPU. Add launcher.gpus=1.")
         return super().configure(overrides)
 
-    def preview(self, plan: Plan, tuning: Tuning | None = None) -> tuple[str, list[str]]:
+    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
         try:
             queued, size, doubt = submissions.queued(plan.results), client.most_array_tasks(), ""
         except (InputError, WorkError):
             queued, size = [], client.DEFAULT_ARRAY_SIZE
             doubt = " Slurm does not answer here, so its queue and MaxArraySize are unknown."
-        work, folder = self._work(plan, tuning, queued, size), submissions.new_folder(plan.results)
+        work, folder = self._work(plan, study, queued, size), submissions.new_folder(plan.results)
         ids: list[str] = []
         texts = []
         for part, text in self._scripts(work, folder, folder / "code", ids) if work.needs_submitting else []:
@@ -73,20 +76,23 @@ class Slurm(Launcher):
             ids.append(f"<array_{part}>")
         return f"Slurm would get {work}.{doubt}", texts
 
-    def launch(self, plan: Plan, on_progress: OnProgress, tuning: Tuning | None = None) -> Launch:
-        self._sweep = self._sweep or plan.id
+    def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:
+        self._sweep, self._launches = self._sweep or plan.id, self._launches + 1
+        if self._launches <= self._past:  # its runs have had their turn, and those that crashed stay so
+            return Launch()
         client.require("sbatch")
-        work = self._work(plan, tuning, submissions.queued(plan.results), client.most_array_tasks())
+        work = self._work(plan, study, submissions.queued(plan.results), client.most_array_tasks())
         with plan.announced():
             if not work.needs_submitting:
                 jobs = job_ids(work.awaited + work.last_jobs) if work.awaited else []
                 note = f"Nothing to submit: jobs {', '.join(jobs)} have all that is missing."
                 return Launch(jobs=jobs, note=note if jobs else "")
             folder = submissions.new_folder(plan.results)
-            jobs = self._submit(work, plan, tuning, folder)
+            jobs = self._submit(work, plan, study, folder)
         for outdated in job_ids(work.last_jobs):
             client.cancel(outdated)
-        then = "score the winners" if tuning else "write the quantiles and the report"
+        goes_on = study.adds_seeds or (study.tuning and plan.seeds == study.tuning.seeds)
+        then = "submit what follows from their results" if goes_on else "write the quantiles and the report"
         note = (
             f"Submitted {work}, on {'GPUs' if plan.placement.accelerator == 'cuda' else 'CPUs'}. "
             f"Job {jobs[-1]} will then {then}.\n"
@@ -95,7 +101,7 @@ class Slurm(Launcher):
         )
         return Launch(jobs=[*job_ids(work.awaited), *jobs], note=note)
 
-    def _work(self, plan: Plan, tuning: Tuning | None, queued: list[Queued], size: int) -> Work:
+    def _work(self, plan: Plan, study: Study, queued: list[Queued], size: int) -> Work:
         missing = {run.id: run for run in plan.missing()}
         awaited = [entry for entry in queued if any(run in missing for run in entry.runs)]
         taken = {run for entry in awaited for run in entry.runs}
@@ -104,7 +110,7 @@ class Slurm(Launcher):
             if run.id not in taken:
                 by_shape[Shape.of(run.placement)].append(run)
         arrays = [cut for runs in by_shape.values() for cut in _cut(_cut(runs, self._cluster.pack), size)]
-        concludes = digest([plan.id, len(plan.seeds), tuning and tuning.fresh_seeds])
+        concludes = digest([study.id, plan.id, [each.pause_at for each in plan.configurations.values()]])
         last_jobs = [entry for entry in queued if entry.concludes == concludes]
         return Work({str(part): array for part, array in enumerate(arrays)}, awaited, last_jobs, concludes)
 
@@ -117,11 +123,11 @@ class Slurm(Launcher):
             yield part, scripts.array(part, len(packs), Shape.of(packs[0][0].placement), after)
         yield LAST, scripts.last([*earlier, *ids])
 
-    def _submit(self, work: Work, plan: Plan, tuning: Tuning | None, folder: Path) -> list[str]:
+    def _submit(self, work: Work, plan: Plan, study: Study, folder: Path) -> list[str]:
         snapshot = self._snapshot or Snapshot(folder / "code")
         ids: list[str] = []
         try:
-            self._prepare(work, plan, tuning, folder, snapshot)
+            self._prepare(work, plan, study, folder, snapshot)
             for part, text in self._scripts(work, folder, snapshot.path, ids):
                 with writing(folder):
                     (folder / f"{part}.sbatch").write_text(text)
@@ -137,22 +143,20 @@ class Slurm(Launcher):
             raise
         return ids
 
-    def _prepare(
-        self, work: Work, plan: Plan, tuning: Tuning | None, folder: Path, snapshot: Snapshot
-    ) -> None:
+    def _prepare(self, work: Work, plan: Plan, study: Study, folder: Path, snapshot: Snapshot) -> None:
         """Writes all that the jobs will read."""
         with writing(folder):
             (folder / "logs").mkdir(parents=True)
         if snapshot is not self._snapshot:
-            snapshot.take(plan.configurations.values())
+            snapshot.take(study.all_configurations())
         for part, packs in work.arrays.items():
             runs = Plan([run for pack in packs for run in pack], range(1)).changed(snapshot.pointed)
             write_json(folder / f"{part}.json", {"plan": runs.to_json(), "pack": self._cluster.pack})
         conclusion = {
             "sweep": self._sweep,
             "cluster": self._cluster.model_dump(),
-            "plan": plan.changed(snapshot.pointed).to_json(),
-            "tuning": tuning and to_plain(tuning.changed(snapshot.pointed)),
+            "study": to_plain(study.changed(snapshot.pointed)),
+            "past": self._launches,
         }
         write_json(folder / f"{LAST}.json", conclusion)
         ids = {part: [[run.id for run in pack] for pack in packs] for part, packs in work.arrays.items()}

@@ -21,7 +21,7 @@ COMMANDS = {
     "run": "make one run; the command word may be left out",
     "sweep": "run many settings and seeds, here or on Slurm, and print quantiles over seeds",
     "tune": "search hyperparameters on an equal budget, then score the winners on fresh seeds",
-    "status": "show which runs are running, finished, diverged, interrupted, crashed or pending",
+    "status": "show which runs are running, finished, diverged, paused, interrupted, crashed or pending",
     "cancel": "cancel a sweep's Slurm jobs",
     "report": "write the leaderboard as HTML, LaTeX, Markdown and CSV, with figures",
     "export": "write runs and histories as CSV or Parquet",

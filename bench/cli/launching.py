@@ -1,20 +1,25 @@
-"""What `sweep` and `tune` both do with a plan: carry it out, or show it."""
+"""What `sweep` and `tune` both do with a study: carry it out, or show it."""
 
+import contextlib
 import sys
 from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
 
 from bench.cli import Result, console
 from bench.cli.progress import progress_bar
 from bench.config.catalog import find_optimizer
+from bench.config.identity import Configuration, Run
 from bench.errors import InputError
 from bench.results.folder import warnings_of
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions
 from bench.sweeps.plan import Plan
-from bench.sweeps.result import SweepResult
+from bench.sweeps.result import Launch
 from bench.sweeps.scoreboard import MOST_CONFIGURATIONS, labels
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.study import Progress, Study
+from bench.wording import plural
 
 
 def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launcher:
@@ -28,36 +33,92 @@ def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launch
     return Slurm(read_cluster(options.launcher, cluster))
 
 
-def warn_of_failed_checks(plan: Plan) -> None:
-    """Says which quick checks each plug-in optimizer fails. One may be written for its task alone."""
-    for source in dict.fromkeys(each.sources["optimizer"] for each in plan.configurations.values()):
-        spec = find_optimizer(source)
-        for line in spec.warnings:
-            print(f"warning: {spec.name} {line}", file=sys.stderr)
+def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
+    """Takes a study as far as it goes without waiting for a queue, or shows what that would run."""
+    for warning in _warnings(study.all_configurations()):
+        print(f"warning: {warning}", file=sys.stderr)
+    if is_dry:
+        return _dry_run(study, launcher)
+    progress = Progress(study)
 
+    def launch(plan: Plan) -> Launch:
+        title = "fresh seeds" if progress.is_scoring else f"trials, round {len(progress.rounds) + 1}"
+        with progress_bar(title if study.tuning else "sweep", "runs") as on_progress:
+            return launcher.launch(plan, on_progress, study)
 
-def carry_out(title: str, plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> SweepResult:
-    with progress_bar(title, "runs") as on_progress:
-        outcome = SweepResult(plan, launcher.launch(plan, on_progress, tuning))
-    for warning in warnings_of(plan.runs, outcome.summaries):
+    with contextlib.closing(launcher):
+        progress.advance(launch)
+    scored, outcomes = progress.scored, [*progress.rounds, *filter(None, [progress.scored])]
+    for warning in dict.fromkeys(
+        line for each in outcomes for line in warnings_of(each.plan.runs, each.summaries)
+    ):
         console(stderr=True).print(f"warning: {warning}", soft_wrap=True)
-    return outcome
+    if scored:
+        scored.publish()
+    document = {
+        "sweep": outcomes[0].plan.id,
+        "jobs": outcomes[-1].launch.jobs,
+        "runs": scored.summaries if scored else [],
+        "quantiles": scored.quantiles if scored else [],
+    }
+    if study.tuning:
+        document |= {
+            "trials": progress.trials,
+            "tuning": [each.record for each in progress.decisions if each.record],
+        }
+    return Result(document, str(progress), progress.status)
 
 
-def dry_run(plan: Plan, launcher: Launcher, tuning: Tuning | None = None) -> Result:
-    missing = plan.missing()
-    planned, to_do = (Counter(run.configuration.group for run in runs) for runs in (plan.runs, missing))
+def _warnings(configurations: list[Configuration]) -> Iterator[str]:
+    """Yields the quick checks that a plug-in fails, and the optimizers that a task's weight decay misses."""
+    pairs = dict.fromkeys((each.sources["optimizer"], each.config.task.name) for each in configurations)
+    for spec in map(find_optimizer, dict.fromkeys(source for source, _ in pairs)):
+        yield from (f"{spec.name} {line}" for line in spec.warnings)  # it may be written for its task alone
+    decayed = {
+        each.config.task.name for each in configurations if each.weight_decay and each.weight_decay["value"]
+    }
+    for source, task in pairs:
+        if task in decayed and "weight_decay" not in (spec := find_optimizer(source)).roles:
+            yield f"{spec.name} has no weight_decay, so it trains {task} without the decay that others get."
+
+
+def _dry_run(study: Study, launcher: Launcher) -> Result:
+    progress, missing = Progress(study), list[Run]()
+
+    def look_at(plan: Plan) -> Launch | None:
+        missing[:] = plan.missing()
+        return None if missing else Launch()
+
+    progress.advance(look_at)
+    plans = [each.plan for each in (*progress.rounds, progress.scored) if each]
+    configurations = {group: found for plan in plans for group, found in plan.configurations.items()}
+    planned = Counter({run.id: run.configuration.group for plan in plans for run in plan.runs}.values())
+    to_do = Counter(run.configuration.group for run in missing)
     lines = [
-        f"{plan.configurations[group].config.task.name} {label}: "
+        f"{configurations[group].config.task.name} {label}: "
         f"{planned[group] - to_do[group]:,} of {planned[group]:,} done"
-        for group, label in list(labels(plan.configurations).items())[:MOST_CONFIGURATIONS]
+        for group, label in list(labels(configurations).items())[:MOST_CONFIGURATIONS]
     ]
     lines += [f"… and {len(planned) - len(lines):,} more"] * (len(planned) > len(lines))
-    sentence, scripts = launcher.preview(plan, tuning)
-    done = len(plan.runs) - len(missing)
-    lines += ["", f"{len(plan.runs):,} runs planned, {done:,} done, {len(missing):,} to go.", sentence]
-    if tuning:
-        lines.append(f"Then each winner is scored on {tuning.fresh_seeds:,} fresh seeds.")
-    document = {"planned": len(plan.runs), "done": done, "seeds": len(plan.seeds), "scripts": scripts}
+    sentence, scripts = launcher.preview(replace(plans[-1], runs=missing), study) if missing else ("", [])
+    total, done, later = planned.total(), planned.total() - len(missing), []
+    if (tuning := study.tuning) and not progress.is_scoring:
+        runs_of_a_trial = [
+            1 if each.base.has_known_answers else tuning.trial_seeds for each in tuning.entrants
+        ]
+        if more := max(0, tuning.trials * sum(runs_of_a_trial) - total):
+            total += more
+            later.append(f"{plural(more, 'run')} of these will follow from the results of the first.")
+        seeds = f"{'up to ' * study.adds_seeds}{len(study.seed_list):,}"
+        later.append(f"Then each winner is scored on {seeds} fresh seeds.")
+    elif study.adds_seeds:
+        later.append(f"Rows that stay undecided then get more seeds, up to {len(study.seed_list):,}.")
+    lines += [
+        "",
+        f"{total:,} runs planned, {done:,} done, {total - done:,} to go.",
+        *filter(None, [sentence]),
+        *later,
+    ]
+    document = {"planned": total, "done": done, "seeds": len(plans[-1].seeds), "scripts": scripts}
     shown = scripts if len(scripts) <= 3 else [scripts[0], "…\n", scripts[-1]]
     return Result(document, "\n".join([*shown, *lines]).rstrip())

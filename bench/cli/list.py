@@ -21,6 +21,8 @@ from bench.config.resolve import DEFAULTS
 from bench.config.settings import Settings, build
 from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.plugins.finding import installed
+from bench.sweeps.grid import Block
+from bench.sweeps.space import search_space, short_key
 
 
 class Options(Settings):
@@ -61,7 +63,15 @@ def _facts(spec: Spec, task: TaskSpec) -> dict[str, Any]:
     settings = spec.settings_on(task) if isinstance(spec, OptimizerSpec) else spec.settings
     recipe = flatten(spec.recipe) if isinstance(spec, TaskSpec) else {}
     facts["settings"] = recipe | {f"{spec.kind}.{key}": value for key, value in settings.items()}
-    return facts | ({"search": spec.search_on(task)} if isinstance(spec, OptimizerSpec) else {})
+    return facts | (_tuning_facts(spec, task) if isinstance(spec, OptimizerSpec) else {})
+
+
+def _tuning_facts(optimizer: OptimizerSpec, task: TaskSpec) -> dict[str, Any]:
+    """Returns what `tune` would search, with the settings' roles and the kind of weight decay."""
+    facts = {"roles": optimizer.roles, "weight_decay": optimizer.decay_kind(optimizer.settings_on(task))}
+    space = search_space(Block(task, optimizer, {}, {}), find_other("schedule", task.schedule_with({})))
+    ranges = {key: {span.form: span.values} for key, span in space.ranges.items()}
+    return facts | {"search": {short_key(key): span for key, span in ranges.items()}}
 
 
 def _table(title: str, entries: dict[str, dict[str, Any]], in_full: bool) -> Table:
@@ -71,6 +81,8 @@ def _table(title: str, entries: dict[str, dict[str, Any]], in_full: bool) -> Tab
         lines = [facts.get("summary"), " ".join(spell(*item) for item in facts.get("settings", {}).items())]
         if in_full:
             lines.append(facts.get("citation"))
+            lines += [f"{role.replace('_', ' ')}: {key}" for role, key in facts.get("roles", {}).items()]
+            lines.append(facts.get("weight_decay") and f"its weight decay is {facts['weight_decay']}")
             lines += [
                 f"tune searches {key}: {scale} {bounds}"
                 for key, space in facts.get("search", {}).items()

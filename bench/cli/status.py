@@ -1,4 +1,4 @@
-"""Shows which runs are running, finished, diverged, interrupted, crashed or pending, and their Slurm jobs.
+"""Shows which runs are running, finished, diverged, paused, interrupted, crashed or pending, with their jobs.
 
 Examples:
   adabench status
@@ -23,7 +23,7 @@ from bench.results.scan import scan
 from slurm.submissions import Queued, queued
 
 MOST_ROWS = 50
-URGENCY = ("crashed", "running", "interrupted", "diverged", "pending", "finished")
+URGENCY = ("crashed", "running", "interrupted", "diverged", "pending", "paused", "finished")
 
 
 def main(arguments: list[str]) -> Result:

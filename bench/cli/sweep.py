@@ -11,29 +11,17 @@ Examples:
 """
 
 from bench.cli import Result
-from bench.cli.launching import carry_out, choose_launcher, dry_run, warn_of_failed_checks
+from bench.cli.launching import carry_out, choose_launcher
 from bench.sweeps.grid import blocks, check_size, chosen_seeds
 from bench.sweeps.options import SweepOptions as Options
-from bench.sweeps.plan import make_plan
 from bench.sweeps.request import read_request
-from bench.sweeps.scoreboard import scoreboard
+from bench.sweeps.study import Study
 
 
 def main(arguments: list[str]) -> Result:
     request = read_request(arguments, Options)
-    launcher = choose_launcher(request.options, request.cluster)
-    grid, seeds = blocks(request.settings), chosen_seeds(request.settings, request.options.seeds)
-    check_size(grid, len(seeds))
-    plan = make_plan((launcher.configure(point) for block in grid for point in block.points()), seeds)
-    warn_of_failed_checks(plan)
-    if request.options.dry_run:
-        return dry_run(plan, launcher)
-    outcome = carry_out("sweep", plan, launcher)
-    outcome.publish()
-    document = {
-        "sweep": plan.id,
-        "jobs": outcome.launch.jobs,
-        "runs": outcome.summaries,
-        "quantiles": outcome.quantiles,
-    }
-    return Result(document, scoreboard(outcome), outcome.status)
+    options, launcher = request.options, choose_launcher(request.options, request.cluster)
+    grid, seeds = blocks(request.settings), chosen_seeds(request.settings) or options.most_seeds
+    check_size(grid, seeds if isinstance(seeds, int) else len(seeds))
+    configurations = [launcher.configure(point) for block in grid for point in block.points()]
+    return carry_out(Study(configurations, None, seeds, options.adds_seeds), launcher, options.dry_run)

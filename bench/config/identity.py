@@ -57,6 +57,8 @@ class Configuration:
     files: dict[str, str]  # the plug-ins' source files, with their hashes
     pickled: str | None = None  # an optimizer that the caller registered, for other processes
     needs_graph: bool = False  # whether the optimizer differentiates the gradient again
+    weight_decay: dict[str, Any] | None = None  # the optimizer's: its `value` and its `kind`
+    pause_at: int | None = None  # the number of evaluations after which its runs save and stop
 
     @cached_property
     def group(self) -> str:
@@ -74,6 +76,7 @@ class Configuration:
             "data": self.data,
             "objective": self.objective,
             "command": self.command,
+            "weight_decay": self.weight_decay,
             "config": config,
         }
 

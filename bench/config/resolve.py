@@ -1,6 +1,7 @@
 """Overrides to a run: defaults filled in, every value checked, before anything starts."""
 
 import os
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,13 +20,12 @@ from bench.config.overrides import flatten, spell
 from bench.config.process_layout import launched_shape
 from bench.config.run_config import RunConfig, Versions
 from bench.config.settings import Placement, Recipe, build, dotted_keys
-from bench.config.specs import Spec, TaskSpec
+from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError, unknown
 from bench.plugins.finding import described
 from datamodules.sources import DataError, Source, identify
 
 DEFAULTS = {"task": "ptb_small", "optimizer": "adagrad_norm"}
-DEFAULT_SCHEDULE = "constant"
 KINDS = ("task", "optimizer", "schedule")
 MOST_SAMPLES = 4096  # in a batch of a problem with known answers
 
@@ -43,7 +43,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     optimizer = find_optimizer(overrides.get("optimizer", DEFAULTS["optimizer"]))
     check_installed(optimizer)
     given = _task_defaults(task, overrides) | overrides
-    schedule = find_other("schedule", given.get("schedule", DEFAULT_SCHEDULE))
+    schedule = find_other("schedule", task.schedule_with(overrides))
     _refuse_unknown(given, [task, optimizer, schedule])
 
     recipe = build(Recipe, {key: given[key] for key in given if key in dotted_keys(Recipe)})
@@ -64,9 +64,10 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     packages = {package: version for spec in specs.values() for package, version in spec.packages.items()}
     gains_from_bf16 = accelerator in task.bf16_is_faster_on and hardware.has_bf16(accelerator)
     parts = placement.devices * placement.nodes * recipe.accumulate
+    hyperparameters = _below("optimizer", given)
     derived = {
         "task": task.choose(_below("task", given)),
-        "optimizer": optimizer.choose(_below("optimizer", given), optimizer.settings_on(task)),
+        "optimizer": optimizer.choose(hyperparameters, optimizer.settings_on(task, hyperparameters)),
         "schedule": schedule.choose(_below("schedule", given)),
         "precision": ("bf16" if gains_from_bf16 else "32")
         if recipe.precision == "auto"
@@ -88,8 +89,32 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         files={path: content for spec in specs.values() for path, content in spec.files.items()},
         pickled=optimizer.pickled,
         needs_graph=optimizer.needs_graph,
+        weight_decay=optimizer.weight_decay(config.optimizer.settings),
     )
     return Run(configuration, recipe.seed)
+
+
+def varied(
+    base: Configuration, changes: dict[str, Any], optimizer: OptimizerSpec, schedule: Spec
+) -> Configuration:
+    """Returns `base` with other values of `clip`, and of its optimizer's and schedule's settings.
+
+    Unlike `resolve` it reads no plug-in and no data, which may have been edited since `base` was planned.
+    """
+    config = base.config
+    chosen = optimizer.choose(_below("optimizer", changes), config.optimizer.settings)
+    update = {
+        "optimizer": chosen,
+        "schedule": schedule.choose(_below("schedule", changes), config.schedule.settings),
+        "clip": build(Recipe, {"clip": changes.get("clip", config.clip)}).clip,
+    }
+    kept = [word for word in base.command if word.partition("=")[0] not in changes]
+    return replace(
+        base,
+        config=config.model_copy(update=update),
+        command=[*kept, *(spell(*change) for change in changes.items())],
+        weight_decay=optimizer.weight_decay(chosen.settings),
+    )
 
 
 def forget() -> None:

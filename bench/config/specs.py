@@ -4,11 +4,14 @@ import math
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from bench.config.overrides import spell
+from bench.config.overrides import flatten, spell
 from bench.config.run_config import Choice
 from bench.errors import InputError, unknown
 from datamodules.sources import Dataset
+from optimizers.roles import items_of, role_named
 from optimizers.validation import Limit, checked_value
+
+DEFAULT_SCHEDULE = "constant"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,25 +25,39 @@ class Spec:
     required: list[str] = field(default_factory=list)  # the settings that have no default
     optional: list[str] = field(default_factory=list)  # those that enter the id only when they are changed
     limits: dict[str, Limit] = field(default_factory=dict)
+    whole: list[str] = field(default_factory=list)  # the settings that are annotated as whole numbers
     files: dict[str, str] = field(default_factory=dict)  # a plug-in's source files, with their hashes
     packages: dict[str, str] = field(default_factory=dict)  # those that it imports, with their versions
     modules: dict[str, str] = field(default_factory=dict)  # the user's top-level modules that it imports
     late_modules: list[str] = field(default_factory=list)  # those of them that it imports as it runs
 
     def choose(self, given: dict[str, Any], defaults: dict[str, Any] | None = None) -> Choice:
-        """Returns it with the settings `given`, each checked, on top of `defaults` or else its own."""
-        known = {*self.settings, *self.required}
-        for key in given.keys() - known:
-            if not known:
-                raise InputError(f"The {self.kind} {self.name} has no settings. Remove {self.kind}.{key}.")
-            names = [f"{self.kind}.{name}" for name in known]
-            raise unknown(f"setting of {self.name}:", f"{self.kind}.{key}", names)
-        for key in set(self.required) - given.keys():
+        """Returns it with the settings `given`, each checked, on top of `defaults` or else its own.
+
+        A key such as `betas.0` sets one item of a list.
+        """
+        values = dict(defaults or self.settings)
+        for key in sorted(given, key=lambda key: "." in key):  # a whole list comes before its items
+            name, _, index = key.partition(".")
+            if index or name not in (*self.settings, *self.required):
+                self._check_is_known(key, values)
+            value = given[key]
+            if index:
+                value = [value if at == int(index) else item for at, item in enumerate(values[name])]
+            values[name] = self.checked(name, value)
+        for key in set(self.required) - values.keys():
             raise InputError(f"{self.name} has no default for '{key}'. Give {self.kind}.{key}=….")
-        values = (defaults or self.settings) | {key: self.checked(key, value) for key, value in given.items()}
         return Choice(
             self.name, values, tuple(key for key in self.optional if values[key] == self.settings[key])
         )
+
+    def _check_is_known(self, key: str, values: dict[str, Any]) -> None:
+        known = {*self.required, *dict(items_of(values))}
+        if not known:
+            raise InputError(f"The {self.kind} {self.name} has no settings. Remove {self.kind}.{key}.")
+        if key not in known:
+            names = [f"{self.kind}.{name}" for name in known]
+            raise unknown(f"setting of {self.name}:", f"{self.kind}.{key}", names)
 
     def checked(self, key: str, value: Any) -> Any:
         """Returns a setting's value in the type of its default, if it is within its limit."""
@@ -61,7 +78,12 @@ class TaskSpec(Spec):
     objective: str = "val_loss"  # the metric that tuning and reports choose on
     batch_norm: bool = False
     bf16_is_faster_on: list[str] = field(default_factory=list)
-    weight_decay: float = 0.0
+    weight_decay: float = 0.0  # for optimizers that add it to the gradient
+    decoupled_weight_decay: float | None = None  # for those that shrink the weights; by default the same
+
+    def schedule_with(self, overrides: dict[str, Any]) -> str:
+        """Returns the name of the schedule of a run with these overrides."""
+        return (flatten(self.recipe) | overrides).get("schedule", DEFAULT_SCHEDULE)
 
     @property
     def has_known_answers(self) -> bool:
@@ -76,7 +98,9 @@ class OptimizerSpec(Spec):
     search: dict[str, Any] = field(default_factory=dict)
     tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # `settings` and `search`, by task
     pickled: str | None = None  # if the caller registered it
-    takes_task_decay: bool = True  # whether its weight decay defaults to the task's
+    roles: dict[str, str] = field(default_factory=dict)  # the setting that has each role, such as momentum
+    decay: str | None = "coupled"  # its weight decay's kind; None if trial steps showed no decay
+    decay_switches: list[str] = field(default_factory=list)  # the settings that turn it into the other kind
     warnings: list[str] = field(default_factory=list)  # the quick checks that a plug-in fails
     fixed: list[str] = field(default_factory=list)  # the settings whose value its constructor decides
     needs_graph: bool = False  # whether its step differentiates the gradient again
@@ -94,9 +118,33 @@ class OptimizerSpec(Spec):
             )
         return replace(choice, unchanged=unchanged)
 
-    def settings_on(self, task: TaskSpec) -> dict[str, Any]:
-        decay = {"weight_decay": task.weight_decay} if self.takes_task_decay else {}
-        return self.settings | decay | self._changes("settings", task)
+    def settings_on(self, task: TaskSpec, given: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Returns its defaults on a task. What is `given` can change the kind of its weight decay."""
+        settings = self.settings | self._changes("settings", task)
+        name = self.roles.get("weight_decay")
+        if name and name not in self.fixed:
+            is_decoupled = self.decay_kind(settings | (given or {})) == "decoupled"
+            has_own = is_decoupled and task.decoupled_weight_decay is not None
+            settings[name] = task.decoupled_weight_decay if has_own else task.weight_decay
+        return settings
+
+    def decay_kind(self, settings: dict[str, Any]) -> str | None:
+        """Returns "coupled" or "decoupled", or None if it has no weight decay."""
+        if "weight_decay" not in self.roles:
+            return None
+        if any(settings[name] != self.settings[name] for name in self.decay_switches):
+            return "coupled" if self.decay == "decoupled" else "decoupled"
+        return self.decay
+
+    def weight_decay(self, settings: dict[str, Any]) -> dict[str, Any]:
+        """Returns the `value` and the `kind` of the decay that it applies at these settings."""
+        value = dict(items_of(settings)).get(self.roles.get("weight_decay", ""))
+        return {"value": value or 0.0, "kind": self.decay_kind(settings)}
+
+    def own_name(self, name: str) -> str:
+        """Returns its own spelling of a hyperparameter: `betas.0` for `beta1`, if that is its momentum."""
+        is_own = name.partition(".")[0] in (*self.settings, *self.required)
+        return name if is_own else self.roles.get(role_named(name) or "", name)
 
     def search_on(self, task: TaskSpec) -> dict[str, Any]:
         return self.search | self._changes("search", task)

@@ -82,15 +82,21 @@ class Batch:
         running = max(0, min(self._size, len(self.seeds) - done))
         return (min(done, len(self.seeds)) * self.experiment.steps + running * chunk.t) // len(self.seeds)
 
+    @property
+    def can_pause(self) -> bool:
+        """Whether all seeds stand at one step before the last, as they do in a batch of one chunk."""
+        return self._size >= len(self.seeds) and not self._recording.is_over
+
     def columns(self) -> dict[str, NDArray[Any]]:
         return {name: self._joined([part[name] for part in self._columns]) for name in self._columns[0]}
 
     def curves(self) -> Iterator[tuple[str, int, NDArray[Any]]]:
         """Yields a key of the history, a step, and each seed's value there: NaN once it has diverged."""
-        recorded = {(key, step) for part in self._curves for key in part for step in part[key]}
+        chunks = self._curves or [self._recording.curves]  # the latter for a batch that pauses
+        recorded = {(key, step) for part in chunks for key in part for step in part[key]}
         gone = torch.full((self._size,), math.nan)
         for key, step in sorted(recorded):
-            parts = [part.get(key, {}).get(step, gone) for part in self._curves]
+            parts = [part.get(key, {}).get(step, gone) for part in chunks]
             yield key, step, self._joined(parts)[:MOST_CURVES]
 
     def _joined(self, parts: list[Tensor]) -> NDArray[Any]:

@@ -62,8 +62,13 @@ def _train(batch: Batch, session: Session) -> Outcome:
             session.prepared = replace(session.prepared, plan=batch.experiment.plan)
         times.note(evaluated)
         session.advance(batch.progress, steps)
-        if session.should_save() or (session.steps == steps and session.run.placement.checkpoint.keep):
+        if pauses := batch.can_pause and session.should_pause(len(times.spans)):
+            session.history, session.training_seconds_at = _history(batch), times.seconds_at()
+        keeps = session.steps == steps and session.run.placement.checkpoint.keep
+        if session.should_save() or keeps or pauses:
             session.save({"batch": batch.state_dict(), "spans": times.spans})
+        if pauses:
+            return Outcome("paused")
         if session.signal:
             return Outcome("interrupted")
     session.training_seconds_at = times.seconds_at()

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 import optimizers
 from bench.config.catalog import find_other
-from bench.config.resolve import DEFAULT_SCHEDULE
 from bench.config.run_config import Choice
+from bench.config.specs import DEFAULT_SCHEDULE
 from bench.lab.problem import Problem
 from bench.measures.gradient_norm import ExactNorm
 from bench.measures.growth import Growth

@@ -11,7 +11,7 @@ from bench.config.process_layout import ProcessLayout, launched_layout, meeting_
 from bench.launch.attempt import as_rank
 from bench.launch.signals import Stop
 from bench.launch.spawn import supervise
-from bench.results.folder import DONE, folder_of
+from bench.results.folder import folder_of, has_ended
 from bench.results.lease import refuse_if_busy
 from bench.tracking.logs import Follow
 
@@ -25,7 +25,7 @@ def execute(
     on_progress: OnProgress | None = None,
     follow: Follow = tracking.follow,
 ) -> dict[str, Any]:
-    """Makes the run, and returns its summary, whose status is finished, diverged, interrupted or crashed.
+    """Makes the run, and returns its summary, whose status is one of `STATUSES`.
 
     It goes on from a checkpoint if there is one. Raises `InputError` for what is wrong with the settings or
     the data, and `WorkError` if another process has the run or its folder cannot be made. Given a `stop`,
@@ -41,7 +41,7 @@ def execute(
         os.environ.update(MASTER_ADDR=address, MASTER_PORT=str(port))
         return as_rank(run, layout, "env://", stop, on_progress, follow)
     stored = folder_of(run).read_summary()
-    if stored and stored["status"] in DONE:
+    if stored and has_ended(run, stored):
         return stored
     refuse_if_busy(folder_of(run).path)
     if run.placement.devices * run.placement.nodes > 1:

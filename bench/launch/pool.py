@@ -81,9 +81,20 @@ class Worker:
                 self.process.stdin.close()
 
 
+def dismiss_all(workers: Sequence[Worker], signal: int = 0) -> None:
+    """Returns once all have ended."""
+    for worker in workers:
+        worker.dismiss(signal)
+    for worker in workers:
+        worker.process.wait()
+
+
 class Pool:
-    def __init__(self, runs: Sequence[Run], slots: Sequence[Slot], stop: Stop) -> None:
-        self._waiting, self._free, self._stop = deque(runs), list(slots), stop
+    def __init__(
+        self, runs: Sequence[Run], slots: Sequence[Slot], stop: Stop, idle: list[Worker] | None = None
+    ) -> None:
+        """Given `idle`, it takes workers from there and leaves them there, which spares the next an import."""
+        self._waiting, self._free, self._stop, self._idle = deque(runs), list(slots), stop, idle
         self._later: deque[tuple[float, Run]] = deque()
         self._workers: list[Worker] = []
         self._inbox: queue.Queue[tuple[Worker, Message]] = queue.Queue()
@@ -107,10 +118,7 @@ class Pool:
                     self._receive(*self._inbox.get(timeout=POLL_SECONDS), is_strict)
                 on_progress(self.ended + sum(worker.share for worker in self._workers if worker.run))
         finally:
-            for worker in self._workers:
-                worker.dismiss(self._stop.signal or SIGTERM)
-            for worker in self._workers:
-                worker.process.wait()
+            dismiss_all(self._workers, self._stop.signal or SIGTERM)
 
     def _halt(self) -> None:
         at_work = [worker for worker in self._workers if worker.run and not worker.is_dismissed]
@@ -124,15 +132,32 @@ class Pool:
     def _dispatch(self) -> None:
         while self._later and self._later[0][0] < time.monotonic():
             self._waiting.append(self._later.popleft()[1])
-        for worker in self._workers:
+        for worker in list(self._workers):
             if worker.is_ready and not worker.run and not worker.is_dismissed:
                 if self._waiting:
                     worker.give(self._waiting.popleft())
                 elif not self._later:
-                    worker.dismiss()
+                    self._release(worker)
         starting = sum(not worker.is_ready for worker in self._workers)
         for _ in range(min(len(self._free), len(self._waiting) - starting)):
-            self._workers.append(Worker(self._free.pop(0), self._inbox))
+            self._workers.append(self._hire(self._free.pop(0)))
+
+    def _hire(self, slot: Slot) -> Worker:
+        for worker in (idle := self._idle or []):
+            if worker.slot == slot and worker.process.poll() is None:
+                idle.remove(worker)
+                worker.inbox = self._inbox
+                return worker
+        return Worker(slot, self._inbox)
+
+    def _release(self, worker: Worker) -> None:
+        if self._idle is None:
+            worker.dismiss()
+        else:
+            worker.inbox = queue.Queue()  # its exit is no longer this pool's concern
+            self._workers.remove(worker)
+            self._free.append(worker.slot)
+            self._idle.append(worker)
 
     def _receive(self, worker: Worker, message: Message, is_strict: bool) -> None:
         match message["kind"]:
@@ -152,7 +177,7 @@ class Pool:
         assert run
         if message["signal"]:
             self._stop.request(message["signal"])
-        self._has_result |= kind in DONE
+        self._has_result |= kind in (*DONE, "paused")
         if kind == "busy":
             self._wait_for(run)
         elif kind != "interrupted":

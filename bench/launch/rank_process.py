@@ -18,7 +18,7 @@ from bench.plugins.sources import check_packages, check_unchanged
 from bench.plugins.tracebacks import explain
 from bench.processes import import_without_gc
 from bench.results import log
-from bench.results.folder import DONE, folder_of
+from bench.results.folder import folder_of, has_ended
 from bench.results.lease import BusyError, Lease
 from bench.tracking.logs import Follow
 from bench.training.collectives import Ranks
@@ -56,7 +56,7 @@ def run_rank(
         if lease:
             stack.callback(lease.release)
         stored = ranks.gather(folder.read_summary() if lease else None)[0]
-        if stored and stored["status"] in DONE:  # another process finished it while this one was loading
+        if stored and has_ended(run, stored):  # another process finished it while this one was loading
             return stored
         if lease:
             (folder.path / FAILURE_NOTE).unlink(missing_ok=True)

@@ -37,10 +37,7 @@ def inspect_plugin(kind: str, source: str, packed: dict[str, Any] | None = None)
         with watching(executed.append):
             if packed:
                 register_pickled(source, packed["pickled"])
-            if kind == "optimizer":
-                fields = registry.describe(source) | {"takes_task_decay": False}
-            else:
-                fields = _describe_class(kind, source)
+            fields = registry.describe(source) if kind == "optimizer" else _describe_class(kind, source)
     except OptimizerError as error:
         return {"error": str(error)}
     except Exception as error:

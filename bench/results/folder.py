@@ -25,8 +25,8 @@ if TYPE_CHECKING:
 
 FORMAT = 2
 DONE = ("finished", "diverged")
-STATUSES = ("running", *DONE, "interrupted", "crashed", "pending")
 RAISED = "the optimizer raised an exception"  # how the cause of such a diverged run begins
+STATUSES = ("running", *DONE, "paused", "interrupted", "crashed", "pending")
 TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
 SUMMARY_TYPES = {
     "id": str,
@@ -170,6 +170,14 @@ class RunFolder:
 
 def folder_of(run: Run) -> RunFolder:
     return RunFolder.of(run.placement.results, run.id)
+
+
+def has_ended(run: Run, summary: dict[str, Any] | None) -> bool:
+    """Whether a run is done, or has got as far as the evaluation at which it is to pause."""
+    if not summary or summary["status"] in DONE:
+        return bool(summary)
+    pause_at = run.configuration.pause_at
+    return pause_at is not None and len(summary.get("training_seconds_at", ())) >= pause_at
 
 
 def warnings_of(runs: Sequence[Run], summaries: Sequence[dict[str, Any]]) -> list[str]:

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +15,7 @@ from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError
 from bench.sweeps.experiment import Listed
 from bench.sweeps.options import MOST_RUNS, MOST_SEEDS
-from bench.sweeps.request import hyperparameter, short_name, short_names
+from bench.sweeps.request import setting_of, short_name, short_names
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Block:
     task: TaskSpec
     optimizer: OptimizerSpec
     settings: dict[str, Any]
-    ranges: dict[str, Any]  # search.<name>, for `tune`
+    ranges: dict[str, Any]  # for `tune`, as {"optimizer.lr": {"log": [1e-4, 1]}}
 
     @property
     def size(self) -> int:
@@ -42,10 +42,9 @@ def blocks(settings: dict[str, Any]) -> list[Block]:
     return [_block(settings, task, optimizer) for task in tasks for optimizer in optimizers]
 
 
-def chosen_seeds(settings: dict[str, Any], count: int) -> Sequence[int]:
-    if "seed" not in settings:
-        return range(count)
-    return sorted({build(Recipe, {"seed": seed}).seed for seed in values(settings["seed"])})
+def chosen_seeds(settings: dict[str, Any]) -> list[int]:
+    """Returns the seeds that `seed=` names, if any."""
+    return sorted({build(Recipe, {"seed": seed}).seed for seed in values(settings.get("seed", Axis()))})
 
 
 def check_size(grid: list[Block], seeds: int, trials: int = 1) -> None:
@@ -59,40 +58,77 @@ def check_size(grid: list[Block], seeds: int, trials: int = 1) -> None:
 
 def _block(given: dict[str, Any], task: str, optimizer: str) -> Block:
     task_spec, optimizer_spec = find_task(task), find_optimizer(optimizer)
-    settings: dict[str, Any] = {"task": task, "optimizer": optimizer}
-    ranges: dict[str, Any] = {}
-    for key, value in _for_optimizer(given, optimizer_spec, short_name(optimizer)):
-        head, _, rest = key.partition(".")
-        if head == "search":
-            name, _, form = rest.partition(".")
-            if name in ranges:
-                raise InputError(f"{short_name(optimizer)}'s {name} has two ranges. Keep one.")
-            ranges[name] = {form: value}
-        elif key not in ("task", "optimizer", "seed"):
-            settings[key] = list(value) if _is_one_list(key, value, [task_spec, optimizer_spec]) else value
+    name, swept = short_name(optimizer), short_names(given)
+    shared = {key: value for key, value in given.items() if key.partition(".")[0] not in swept}
+    own = {
+        rest if rest.startswith("search.") else f"optimizer.{rest}": value
+        for key, value in given.items()
+        if (rest := key.removeprefix(f"{name}.")) != key
+    }
+    own_settings, own_ranges = _settings_and_ranges(own, optimizer_spec, name)
+    settings, ranges = (  # what is said of this optimizer alone outranks what is said of all
+        {key: value for key, value in part.items() if key not in own_settings | own_ranges}
+        for part in _settings_and_ranges(shared, optimizer_spec, name)
+    )
+    if len(swept) > 1:
+        _refuse_lacking(settings, ranges, optimizer_spec, name)
+    settings = {"task": task, "optimizer": optimizer} | {
+        key: list(value) if _is_one_list(key, value, [task_spec, optimizer_spec]) else value
+        for key, value in (settings | own_settings).items()
+        if key not in ("task", "optimizer", "seed")
+    }
     _refuse_idle_axes(settings, task_spec)
-    return Block(task_spec, optimizer_spec, settings, ranges)
+    return Block(task_spec, optimizer_spec, settings, ranges | own_ranges)
 
 
-def _for_optimizer(given: dict[str, Any], optimizer: OptimizerSpec, name: str) -> Iterator[tuple[str, Any]]:
-    """The settings of all optimizers, then this one's own."""
-    swept = short_names(given)
-    own = {hyperparameter(key.partition(".")[2]) for key in given if key.startswith(f"{name}.")}
+def _settings_and_ranges(
+    given: dict[str, Any], optimizer: OptimizerSpec, name: str
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Returns the values and the ranges, each by its setting's full name in this optimizer's spelling."""
+    settings: dict[str, Any] = {}
+    ranges: dict[str, Any] = {}
+    for key, value in given.items():
+        if key.startswith("search."):
+            setting = setting_of(key)
+            is_recipe = setting.partition(".")[0] in (*dotted_keys(Recipe), "schedule", "task")
+            if is_recipe and setting not in optimizer.settings:
+                full = _searchable(setting)
+            else:
+                full = f"optimizer.{optimizer.own_name(setting)}"
+            if full in ranges:
+                raise InputError(f"{name}'s {setting} has two ranges. Keep one.")
+            ranges[full] = {key.rpartition(".")[2]: value}
+        elif (setting := key.removeprefix("optimizer.")) != key:
+            if (full := f"optimizer.{optimizer.own_name(setting)}") in settings:
+                raise InputError(f"{name}'s {optimizer.own_name(setting)} has two values. Keep one.")
+            settings[full] = value
+        else:
+            settings[key] = value
+    return settings, ranges
+
+
+def _searchable(setting: str) -> str:
+    if setting != "clip" and not setting.startswith("schedule."):
+        raise InputError(
+            f"{setting} cannot be searched, since its trials would not share one task and budget. "
+            f"Write {setting}=a,b for a search at each value."
+        )
+    return setting
+
+
+def _refuse_lacking(
+    settings: dict[str, Any], ranges: dict[str, Any], optimizer: OptimizerSpec, name: str
+) -> None:
+    """Refuses a hyperparameter that is given for all optimizers, if this one lacks it."""
     known = {*optimizer.settings, *optimizer.required}
-    for key, value in given.items():
+    for key in (*settings, *ranges):
         head, _, rest = key.partition(".")
-        if head in ("optimizer", "search") and rest and len(swept) > 1 and rest.split(".")[0] not in known:
+        if head == "optimizer" and rest and rest.partition(".")[0] not in known:
+            typed = f"search.{rest}.{next(iter(ranges[key]))}" if key in ranges else rest
             raise InputError(
-                f"{name} has no '{rest.split('.')[0]}'; it has {', '.join(sorted(known))}. "
-                f"To set it for another optimizer alone, write <its name>.{key.removeprefix('optimizer.')}=…."
+                f"{name} has no '{rest}'; it has {', '.join(sorted(known))}. "
+                f"To set it for another optimizer alone, write <its name>.{typed}=…."
             )
-        is_replaced = head in ("optimizer", "search") and rest.split(".")[0] in own
-        if head not in swept and not is_replaced:
-            yield key, value
-    for key, value in given.items():
-        head, _, rest = key.partition(".")
-        if head == name:
-            yield rest if rest.startswith("search.") else f"optimizer.{rest}", value
 
 
 def _is_one_list(key: str, value: Any, specs: list[Spec]) -> bool:

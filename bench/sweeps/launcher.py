@@ -9,7 +9,7 @@ from bench.config.identity import Configuration
 from bench.config.resolve import resolve
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.study import Study
 
 OnProgress = Callable[
     [int, int, float], None
@@ -24,9 +24,12 @@ class Launcher(ABC):
         return resolve(self.defaults | overrides, self.hardware, planning=True).configuration
 
     @abstractmethod
-    def preview(self, plan: Plan, tuning: Tuning | None = None) -> tuple[str, list[str]]:
-        """What `launch` would do, in a sentence, and its job scripts."""
+    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
+        """Returns what `launch` would do with a plan of missing runs, in a sentence, and its job scripts."""
 
     @abstractmethod
-    def launch(self, plan: Plan, on_progress: OnProgress, tuning: Tuning | None = None) -> Launch:
-        """Makes or queues the runs that are not done. Queued trials take their `tuning` on by themselves."""
+    def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:
+        """Makes or queues the runs that are not done. Queued runs take their `study` on by themselves."""
+
+    def close(self) -> None:  # noqa: B027
+        """Ends the processes that it has kept for a further plan."""

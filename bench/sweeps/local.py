@@ -12,12 +12,12 @@ from bench.config.hardware import SHARERS, cores, this_machine
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
 from bench.errors import InputError
-from bench.launch.pool import Pool, Slot
+from bench.launch.pool import Pool, Slot, Worker, dismiss_all
 from bench.launch.signals import Stop
 from bench.sweeps.launcher import Launcher, OnProgress
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
-from bench.sweeps.tuning import Tuning
+from bench.sweeps.study import Study
 
 PROCESS_BYTES = 2 * 2**30
 
@@ -27,12 +27,12 @@ class Local(Launcher):
         if launched_shape():
             raise InputError("A sweep starts its own processes. Run it without torchrun or srun.")
         self.hardware, self.defaults, self._workers = this_machine(), {}, workers
+        self._idle: list[Worker] = []  # between the plans of a study
 
-    def preview(self, plan: Plan, tuning: Tuning | None = None) -> tuple[str, list[str]]:
-        runs = plan.missing()
-        return f"They would run on this machine, {len(self.slots(runs))} at a time." if runs else "", []
+    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
+        return f"They would run on this machine, {len(self.slots(plan.runs))} at a time.", []
 
-    def launch(self, plan: Plan, on_progress: OnProgress, tuning: Tuning | None = None) -> Launch:
+    def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:
         runs = plan.missing()
         runs = runs if len(runs) == 1 and runs[0].seeds > 1 else [single_threaded(run) for run in runs]
         slots, reused = self.slots(runs) if runs else [], len(plan.runs) - len(runs)
@@ -41,9 +41,12 @@ class Local(Launcher):
             on_progress(reused + pool.ended, len(plan.runs), worked - pool.ended)
 
         with plan.announced(), Stop().listening(then_ignore=True) as stop:
-            pool = Pool(runs, slots, stop)
+            pool = Pool(runs, slots, stop, self._idle)
             pool.drain(show, is_strict=True)
         return Launch(pool.crashes, stop.signal)
+
+    def close(self) -> None:
+        dismiss_all(self._idle)
 
     def slots(self, runs: list[Run]) -> list[Slot]:
         if any(run.placement.nodes > 1 for run in runs):

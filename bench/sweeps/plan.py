@@ -10,7 +10,7 @@ from typing import Any
 from bench.config.identity import Configuration, Run, digest
 from bench.config.settings import Placement, from_plain, to_plain
 from bench.errors import InputError
-from bench.results.folder import DONE, folder_of
+from bench.results.folder import folder_of, has_ended
 from bench.results.manifest import manifest_path, pending, sweep_id, write_manifest
 
 
@@ -44,7 +44,7 @@ class Plan:
 
     def missing(self) -> list[Run]:
         """Seed by seed, so that a sweep that is stopped has about as many of each configuration."""
-        runs = [run for run in self.runs if (folder_of(run).read_summary() or {}).get("status") not in DONE]
+        runs = [run for run in self.runs if not has_ended(run, folder_of(run).read_summary())]
         return sorted(runs, key=lambda run: run.seed)
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Plan":

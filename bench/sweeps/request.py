@@ -14,6 +14,7 @@ from bench.sweeps import yamlfile
 from bench.sweeps.experiment import is_range, read_experiment
 from bench.sweeps.options import SweepOptions, TuneOptions
 
+FORMS = ("linear", "log", "log_complement", "choice")  # of a range: search.<setting>.<form>
 RIVALS = {"steps": "epochs", "epochs": "steps", "seed": "seeds", "seeds": "seed"}
 
 Options = TypeVar("Options", bound=SweepOptions)
@@ -28,6 +29,7 @@ class Request(Generic[Options]):
 
 def read_request(arguments: list[str], model: type[Options]) -> Request[Options]:
     given = _expand_dictionaries(parse(arguments))
+    typed = set(given)
     if "experiment" in given:
         given = _on_top(given, read_experiment(yamlfile.locate("experiment", given["experiment"])))
     if {"seed", "seeds"} <= given.keys():
@@ -39,7 +41,10 @@ def read_request(arguments: list[str], model: type[Options]) -> Request[Options]
             raise InputError(f"'{key}' takes one value. {fix}")
     cluster = {key.partition(".")[2]: given.pop(key) for key in list(given) if key.startswith("launcher.")}
     _refuse_unknown(given, model)
-    return Request(build(model, own), given, cluster)
+    options = build(model, own)
+    if "max_seeds" in typed and not options.adds_seeds:
+        raise InputError("max_seeds= is the limit of seeds=auto. Add that, or give seeds= alone.")
+    return Request(options, given, cluster)
 
 
 def short_name(optimizer: Any) -> str:
@@ -57,9 +62,16 @@ def _expand_dictionaries(given: dict[str, Any]) -> dict[str, Any]:
     return given | flatten(ranges)
 
 
-def hyperparameter(key: str) -> str:
-    """`lr`, for `lr` or `search.lr.log`."""
-    return key.removeprefix("search.").partition(".")[0]
+def setting_of(key: str) -> str:
+    """Returns `lr` for `lr` or `search.lr.log`, and `betas.0` for `search.betas.0.linear`."""
+    if not key.startswith("search."):
+        return key
+    name, _, form = key.removeprefix("search.").removeprefix("optimizer.").rpartition(".")
+    return (
+        name
+        if form in FORMS or (name not in ("", "schedule") and not form.isdigit())
+        else f"{name}.{form}".lstrip(".")
+    )
 
 
 def _on_top(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
@@ -68,14 +80,16 @@ def _on_top(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     said = defaultdict(set)  # the hyperparameters that it gives a value or a range
     for key in given:
         head, _, rest = f"optimizer.{key}".partition(".") if key.startswith("search.") else key.partition(".")
-        said[head].add(hyperparameter(rest))
+        said[head].add(setting_of(rest))
 
     def is_replaced(key: str) -> bool:
         head, _, rest = key.partition(".")
         if head in in_file:
-            return head not in chosen or hyperparameter(rest) in said[head] | said["optimizer"]
+            return head not in chosen or setting_of(rest) in said[head] | said["optimizer"]
         if head in ("optimizer", "search") and rest:
-            return hyperparameter(rest) in said["optimizer"]
+            return setting_of(key.removeprefix("optimizer.")) in said["optimizer"] or setting_of(key) in given
+        if key in said["optimizer"] and any(setting_of(other) == key != other for other in given):
+            return True  # a value in the file, such as clip, that is now searched
         if head == "schedule" and given.get("schedule", stored.get("schedule")) != stored.get("schedule"):
             return True
         return RIVALS.get(key) in given or (head == "launcher" and given.get("launcher") == "local")

@@ -1,4 +1,4 @@
-"""An optimizer's search space, and the quasi-random points that `tune` tries in it."""
+"""What `tune` searches for one optimizer on one task: a range for each setting."""
 
 import math
 from collections.abc import Callable
@@ -6,8 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.config.overrides import spell
+from bench.config.specs import OptimizerSpec, Spec
 from bench.errors import InputError, unknown
 from bench.sweeps.grid import Block
+from bench.sweeps.request import FORMS
+from optimizers.roles import items_of
 
 Scale = Callable[[float], float]
 
@@ -16,17 +19,24 @@ SCALES: dict[str, tuple[Scale, Scale]] = {  # to and from the scale on which poi
     "log": (math.log, math.exp),
     "log_complement": (lambda value: -math.log1p(-value), lambda scaled: -math.expm1(-scaled)),
 }
-DEFAULT_SPAN = 30  # where no space is declared, lr goes this far to either side of its default
+ROLE_RANGES = {  # for every optimizer, ours or not
+    "step_size": ("log", 1e-10, 1e8),  # only the bounds within which its range is found
+    "momentum": ("log_complement", 0.0, 0.99),
+    "second_moment": ("log_complement", 0.9, 0.9999),
+    "epsilon": ("log", 1e-12, 1e-4),
+}
+DECAY_SPAN = 20  # weight decay goes this far to either side of the task's
 EDGE = 0.1  # the share of a range at either end
 
 
 @dataclass(frozen=True)
 class Range:
-    form: str  # one of SCALES, or choice
+    form: str  # one of FORMS
     values: list[Any]
     is_whole: bool = False
 
     def at(self, share: float) -> Any:
+        """Returns the value at this share of the way from the low end."""
         if self.form == "choice":
             return self.values[int(share * len(self.values))]
         forward, back = SCALES[self.form]
@@ -40,69 +50,128 @@ class Range:
         narrowness = max(map(abs, self.values)) / (self.values[1] - self.values[0])
         return float(f"{value:.{4 + max(0, int(math.log10(narrowness)))}g}")
 
-    def is_edge(self, value: Any, tried: list[Any]) -> bool:
-        """Near an end, or with no trial beyond it. Zero is a natural end."""
+    def is_near_end(self, value: Any, margin: float = EDGE) -> bool:
+        """Whether a value lies within `margin` of an end, or beyond it. Zero is a natural end."""
         if self.form == "choice":
             return False
         low, high, scaled = map(SCALES[self.form][0], [*self.values, value])
         share = (scaled - low) / (high - low)
-        is_low = share <= EDGE or value == min(tried)
-        return (is_low and self.values[0] != 0) or share >= 1 - EDGE or value == max(tried)
+        return (share <= margin and self.values[0] != 0) or share >= 1 - margin
 
 
-def search_space(block: Block) -> dict[str, Range]:
-    """What the optimizer declares, with the user's ranges, and without what the user has fixed."""
+@dataclass(frozen=True)
+class Space:
+    """Ranges by their setting's full name, such as `optimizer.betas.0`. Those with a role come first."""
+
+    ranges: dict[str, Range]
+    roles: dict[str, str]  # of the settings that have one
+    given: list[str]  # the settings whose range is the user's, and not the protocol's
+
+    @property
+    def step_size(self) -> str | None:
+        """The setting whose range is yet to be found, unless the user gave it a range or a value."""
+        return next(
+            (key for key, role in self.roles.items() if role == "step_size" and key not in self.given), None
+        )
+
+
+def search_space(block: Block, schedule: Spec) -> Space:
+    """Returns each role's range, then the optimizer's own, then the user's, less the fixed settings."""
     optimizer = block.optimizer
-    defaults = dict.fromkeys(optimizer.required) | optimizer.settings_on(block.task)
-    declared = optimizer.search_on(block.task)
-    if not declared and isinstance(lr := defaults.get("lr"), int | float) and lr > 0:
-        declared = {"lr": {"log": [lr / DEFAULT_SPAN, lr * DEFAULT_SPAN]}}
-    space = {}
-    for name, written in (declared | block.ranges).items():
-        if name not in defaults:
-            raise unknown(f"setting of {optimizer.name} to search:", name, defaults)
-        if f"optimizer.{name}" not in block.settings:
-            is_whole = type(defaults[name]) is int and name in optimizer.limits
-            space[name] = _range(name, written, is_whole)
-            for value in space[name].values:
-                optimizer.checked(name, value)
-        elif name in block.ranges:
-            raise InputError(f"{optimizer.name}'s {name} has both a value and a range. Keep one.")
-    if not space:
-        raise InputError(f"{optimizer.name} has nothing to tune. Give a range, as in search.lr.log=[1e-4,1].")
-    return space
+    roles = {f"optimizer.{name}": role for role, name in optimizer.roles.items()}
+    own = {f"optimizer.{name}": written for name, written in optimizer.search_on(block.task).items()}
+    for key in block.ranges.keys() & block.settings.keys():
+        raise InputError(f"{optimizer.name}'s {short_key(key)} has both a value and a range. Keep one.")
+
+    def is_free(key: str) -> bool:
+        whole = ".".join(key.split(".")[:2])  # `optimizer.betas`, for one of its items
+        is_fixed = key in block.settings or whole in block.settings
+        return not (is_fixed or whole in block.ranges or whole.partition(".")[2] in optimizer.fixed)
+
+    written = {key: span for key, span in own.items() if is_free(key)} | block.ranges
+    ranges: dict[str, Range] = {}
+    for key in [*roles, *sorted(written.keys() - roles.keys())]:
+        if key in written:
+            ranges[key] = _written_range(key, written[key], block, schedule)
+            if roles.get(key) in ("momentum", "second_moment"):
+                _check_is_rate(key, ranges[key])
+        elif (
+            is_free(key)
+            and key.rpartition(".")[0] not in own
+            and (span := _role_range(roles[key], block, ranges))
+        ):
+            ranges[key] = span
+    roles = {key: role for key, role in roles.items() if key in ranges}
+    return Space(
+        ranges, roles, [key for key in ranges if key in block.ranges or key in roles.keys() & own.keys()]
+    )
 
 
-def _range(name: str, written: Any, is_whole: bool) -> Range:
+def short_key(key: str) -> str:
+    """Returns a setting's name as `search.` takes it: `lr`, `clip` or `schedule.warmup`."""
+    return key.removeprefix("optimizer.")
+
+
+def _role_range(role: str, block: Block, others: dict[str, Range]) -> Range | None:
+    """Returns the protocol's range, within the optimizer's limits. A task without weight decay gets none."""
+    optimizer = block.optimizer
+    name = optimizer.roles[role]
+    if role == "weight_decay":
+        chosen = next(block.points()) | {key: span.at(0.5) for key, span in others.items()}
+        usual = optimizer.settings_on(block.task, {short_key(key): chosen[key] for key in chosen})[name]
+        form, low, high = "log", float(f"{usual / DECAY_SPAN:.4g}"), float(f"{usual * DECAY_SPAN:.4g}")
+    else:
+        form, low, high = ROLE_RANGES[role]
+    if isinstance(limit := optimizer.limits.get(name.partition(".")[0]), str):
+        least, most = map(float, limit[1:-1].split(","))
+        low, high = max(low, least), min(high, most)
+    return Range(form, [low, high]) if low < high else None
+
+
+def _written_range(key: str, written: Any, block: Block, schedule: Spec) -> Range:
+    """Reads `{"log": [low, high]}` and the like. Whether its values are allowed is left to `resolve`."""
+    name = short_key(key)
     form, values = next(iter(written.items())) if isinstance(written, dict) and written else ("", written)
-    if form not in (*SCALES, "choice") or not isinstance(values, list) or not values:
+    is_whole = key != "clip" and _is_whole(key, values, block.optimizer, schedule)
+    if form not in FORMS or not isinstance(values, list) or not values:
         raise InputError(
             f"Cannot read the range of {name}. Write search.{name}.log=[low,high], "
             "or linear, log_complement or choice in place of log."
         )
-    if form != "choice":
-        least, most = 0 if form == "log" else -math.inf, 1 if form == "log_complement" else math.inf
-        is_pair = len(values) == 2 and all(isinstance(value, int | float) for value in values)
-        if not is_pair or not least < values[0] < values[1] < most:
-            given = spell(f"search.{name}.{form}", values)
-            raise InputError(f"{given}: give [low,high] with {least} < low < high < {most}.")
-    return Range(form, values, is_whole and form != "choice")
+    if form == "choice":
+        return Range(form, values)
+    least, most = 0 if form == "log" else -math.inf, 1 if form == "log_complement" else math.inf
+    is_pair = len(values) == 2 and all(type(value) in (int, float) for value in values)
+    if not is_pair or not least < values[0] < values[1] < most:
+        given = spell(f"search.{name}.{form}", values)
+        raise InputError(f"{given}: give [low,high] with {least} < low < high < {most}.")
+    return Range(form, values, is_whole)
 
 
-def trial_points(space: dict[str, Range], trials: int, optimizer: str) -> list[dict[str, Any]]:
-    """The first distinct points of Sobol's sequence, so that more trials keep the earlier ones.
+def _check_is_rate(key: str, span: Range) -> None:
+    """Refuses an average that would not decay, also where the optimizer declares no limit."""
+    if any(type(value) in (int, float) and not 0 <= value < 1 for value in span.values):
+        given = spell(f"search.{short_key(key)}.{span.form}", span.values)
+        raise InputError(f"{given}: each value should be a number in [0, 1).")
 
-    Unscrambled, it is the same in every version of SciPy. Its first point is a corner, and is left out.
+
+def _is_whole(key: str, ends: Any, optimizer: OptimizerSpec, schedule: Spec) -> bool:
+    """Whether a setting takes whole numbers. It refuses a setting that cannot be searched.
+
+    A default of 1 may stand for any number, so it counts only with a limit, or with a range such as [2,10].
     """
-    from scipy.stats import qmc
-
-    points: dict[str, dict[str, Any]] = {}
-    for shares in qmc.Sobol(len(space), scramble=False).random_base2(trials.bit_length() + 6)[1:]:
-        point = {f"optimizer.{name}": space[name].at(float(u)) for name, u in zip(space, shares, strict=True)}
-        points[str(point)] = point
-        if len(points) == trials:
-            return list(points.values())
-    raise InputError(
-        f"{optimizer}'s search space has only {len(points)} points, too few for trials={trials}. "
-        "Widen it, or ask for fewer."
+    defaults = {
+        f"{spec.kind}.{name}": default
+        for spec in (optimizer, schedule)
+        for name, default in items_of(dict.fromkeys(spec.required) | spec.settings)
+    }
+    if key not in defaults:
+        raise unknown(
+            f"setting of {optimizer.name} to search:", short_key(key), map(short_key, [*defaults, "clip"])
+        )
+    kind, name = key.split(".")[:2]
+    spec = optimizer if kind == "optimizer" else schedule
+    has_whole_ends = (
+        isinstance(ends, list) and all(type(end) is int for end in ends) and ends[1:] != [ends[0] + 1]
     )
+    return name in spec.whole or (type(defaults[key]) is int and (name in spec.limits or has_whole_ends))

@@ -1,26 +1,47 @@
-"""Equal searches for every optimizer, a choice on the task's objective, and fresh seeds for the winners."""
+"""Carries the searches of `tune` through the results folder: their trials as plans, and their records."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from bench.config.catalog import find_other
 from bench.config.identity import Configuration, digest
+from bench.config.resolve import varied
+from bench.config.specs import OptimizerSpec, Spec
 from bench.errors import InputError
 from bench.results.files import write_json
-from bench.results.folder import DONE, FORMAT, TRIAL_SEEDS
-from bench.sweeps.grid import blocks, check_size
+from bench.results.folder import FORMAT, TRIAL_SEEDS
+from bench.sweeps.grid import Block, check_size
 from bench.sweeps.options import TuneOptions
 from bench.sweeps.plan import Plan, make_plan
 from bench.sweeps.result import SweepResult
-from bench.sweeps.space import Range, search_space, trial_points
+from bench.sweeps.search import LEAST_TRIALS, RUNGS, Point, Round, Search, budget
+from bench.sweeps.space import Space, search_space, short_key
+from bench.sweeps.trial_scores import trial_scores
+from bench.wording import plural
+
+Configure = Callable[[dict[str, Any]], Configuration]
 
 
 @dataclass(frozen=True)
-class Search:
-    """One optimizer's trials, all other settings being fixed."""
+class Entrant:
+    """One optimizer to tune on one task, all settings outside its space being fixed."""
 
-    space: dict[str, Range]
-    trials: list[Configuration]
+    base: Configuration  # with the searched settings in the middle of their ranges
+    space: Space
+    optimizer: OptimizerSpec
+    schedule: Spec
+
+    def trial(self, point: Point, share: float = 1) -> Configuration:
+        """Returns a point's configuration, which pauses at the last evaluation within `share` of a run."""
+        found = varied(self.base, point, self.optimizer, self.schedule)
+        return replace(found, pause_at=int(share * self.evaluations)) if share < 1 else found
+
+    @property
+    def evaluations(self) -> int:
+        config = self.base.config
+        return min(config.evaluations, config.steps or config.evaluations)
 
 
 @dataclass(frozen=True)
@@ -34,102 +55,147 @@ class Decision:
 
 @dataclass(frozen=True)
 class Tuning:
-    searches: list[Search]
+    """Equal searches for every entrant."""
+
+    entrants: list[Entrant]
+    trials: int
     trial_seeds: int
-    fresh_seeds: int
+    method: str
 
-    def trial_plan(self) -> Plan:
-        seeds = TRIAL_SEEDS[: self.trial_seeds]
-        return make_plan((trial for search in self.searches for trial in search.trials), seeds)
+    @property
+    def seeds(self) -> range:
+        return TRIAL_SEEDS[: self.trial_seeds]
 
-    def fresh_plan(self, choices: list[Decision]) -> Plan | None:
-        winners = [choice.winner for choice in choices if choice.winner]
-        return make_plan(winners, range(self.fresh_seeds)) if winners else None
-
-    def choose(self, trials: SweepResult) -> list[Decision]:
-        """Records a winner for each search whose trials have all ended, and not all diverged."""
-        scores = _scores(trials)
-        choices = [self._choose(search, scores, trials) for search in self.searches]
-        for record in filter(None, (choice.record for choice in choices)):
-            name = digest([record["trial_groups"], record["trial_seeds"]])
-            write_json(trials.plan.results / "tuning" / f"{name}.json", record)
-        return choices
-
-    def _choose(self, search: Search, scores: dict[str, float], trials: SweepResult) -> Decision:
-        seeds = list(trials.plan.seeds)
-        first, budget = search.trials[0], len(search.trials)
-        names = {"task": first.config.task.name, "optimizer": first.config.optimizer.name}
-        title = " ".join([*names.values(), *self._own_settings(search)])
-        if missing := sum(trial.group not in scores for trial in search.trials):
-            return Decision(f"{title}: no winner until {missing} more of its {budget} trials have ended.")
-        winner = min(search.trials, key=lambda trial: scores[trial.group])
-        if scores[winner.group] == float("inf"):
-            on = " on half of their seeds or more" * (len(seeds) > 1)
-            return Decision(
-                f"{title}: all {budget} trials diverged{on}. Lower the range, with search.lr.log=."
-            )
-        metric = trials.metrics_of(winner.group)[winner.objective]
-        best = {name: winner.config.optimizer.settings[name] for name in search.space}
-        edge = [
-            name
-            for name, span in search.space.items()
-            if span.is_edge(best[name], [trial.config.optimizer.settings[name] for trial in search.trials])
-        ]
-        record = {
-            "format": FORMAT,
-            **names,
-            "objective": metric.name,
-            "search": {name: {span.form: span.values} for name, span in search.space.items()},
-            "trials": budget,
-            "trial_groups": [trial.group for trial in search.trials],
-            "trial_seeds": seeds,
-            "winner": winner.group,
-            "fresh_seeds": list(range(self.fresh_seeds)),
-            "edge": edge,
-        }
-        sentence = (
-            f"{title}: {' '.join(f'{name}={value}' for name, value in best.items())} is the best of "
-            f"{budget} trials, with {metric.label} {metric.show(metric.sign * scores[winner.group])}."
-        )
-        warning = f"\n  At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
-        return Decision(sentence + warning * bool(edge), winner, record)
-
-    def _own_settings(self, search: Search) -> list[str]:
-        """What tells it from the other searches of its task and optimizer, such as `clip=null`."""
-        first = search.trials[0]
-        siblings = [other.trials[0] for other in self.searches if other.trials[0].sources == first.sources]
-        return [word for word in first.command if any(word not in other.command for other in siblings)]
+    def stages(self, fresh_seeds: int) -> Generator[Plan, SweepResult, list[Decision]]:
+        """Yields the next round of all searches as one plan, until each has a winner or cannot go on."""
+        searches = [Search(entrant.space, self.trials, self.method) for entrant in self.entrants]
+        flows = [search.rounds() for search in searches]
+        wanted: dict[int, Round] = dict(enumerate(map(next, flows)))
+        decisions: dict[int, Decision] = {}
+        while wanted:
+            trials = {
+                index: [self.entrants[index].trial(point, each.share) for point in each.points]
+                for index, each in wanted.items()
+            }
+            outcome = yield make_plan((trial for own in trials.values() for trial in own), self.seeds)
+            scores, wanted = trial_scores(outcome), {}
+            for index, own in trials.items():
+                entrant = self.entrants[index]
+                if missing := sum(trial.group not in scores for trial in own):
+                    waits = f"no winner until {missing} more of its {self.trials} trials have ended."
+                    decisions[index] = Decision(f"{self._title(entrant)}: {waits}")
+                    continue
+                try:
+                    wanted[index] = flows[index].send([scores[trial.group] for trial in own])
+                except StopIteration:
+                    decisions[index] = self._decide(entrant, searches[index], outcome, own[0], fresh_seeds)
+        return [decisions[index] for index in sorted(decisions)]
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Tuning":
-        searches = [replace(search, trials=list(map(change, search.trials))) for search in self.searches]
-        return replace(self, searches=searches)
+        return replace(self, entrants=[replace(each, base=change(each.base)) for each in self.entrants])
+
+    def _decide(
+        self, entrant: Entrant, search: Search, outcome: SweepResult, last: Configuration, fresh_seeds: int
+    ) -> Decision:
+        """Records a search's winner. `last` is one of its trials in `outcome`."""
+        title, tried = self._title(entrant), len(search.points)
+        if not search.winner:
+            on = " on half of their seeds or more" * (self.trial_seeds > 1)
+            fix = (
+                "Read a trial's log: see `status`."
+                if search.space.step_size
+                else "Lower the range, with search.lr.log=."
+            )
+            return Decision(f"{title}: all {tried} trials diverged{on}. {fix}")
+        winner, metric = entrant.trial(search.winner), outcome.metrics_of(last.group)[last.objective]
+        steps = max(
+            each.get("planned_steps") or 0 for each in outcome.summaries if each["group"] == last.group
+        )
+        edge, idle = list(map(short_key, search.edges())), list(map(short_key, search.no_effect))
+        record = {
+            "format": FORMAT,
+            "task": winner.config.task.name,
+            "optimizer": winner.config.optimizer.name,
+            "objective": metric.name,
+            "method": self.method,
+            "search": {key: {span.form: span.values} for key, span in search.ranges_tried().items()},
+            "roles": search.space.roles,
+            "given": search.space.given,
+            "trials": self.trials,
+            "budget_steps": math.ceil(budget(self.trials, self.method) * steps) * self.trial_seeds,
+            "trial_groups": [entrant.trial(point).group for point in search.points],
+            "finished_groups": [entrant.trial(point).group for point in search.finished],
+            "trial_seeds": list(self.seeds),
+            "winner": winner.group,
+            "fresh_seeds": list(range(fresh_seeds)),
+            "edge": edge,
+            "no_effect": idle,
+        }
+        name = digest(
+            [record["trial_groups"], record["trial_seeds"], *[self.method] * (self.method != "full")]
+        )
+        write_json(outcome.plan.results / "tuning" / f"{name}.json", record)
+
+        best = [
+            f"{short_key(key)}={value}" for key, value in search.winner.items() if key not in search.no_effect
+        ]
+        score = f"{metric.label} {metric.show(metric.sign * search.winning_score[0])}"
+        lines = [f"{' '.join(best)} is the best of {plural(tried, 'trial')}, with {score}."] * bool(best)
+        if idle:
+            lines.append(f"{', '.join(idle)} has no effect: trials that differ in it tie exactly.")
+        if edge:
+            lines.append(
+                f"At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
+            )
+        return Decision(f"{title}: " + "\n  ".join(lines), winner, record)
+
+    def _title(self, entrant: Entrant) -> str:
+        """Returns its task and optimizer, and what tells it from their other searches, as `clip=1` may."""
+        base = entrant.base
+        siblings = [other.base for other in self.entrants if other.base.sources == base.sources]
+        own = [word for word in base.command if any(word not in other.command for other in siblings)]
+        return " ".join([base.config.task.name, base.config.optimizer.name, *own])
 
 
-def plan_tuning(
-    settings: dict[str, Any], options: TuneOptions, configure: Callable[[dict[str, Any]], Configuration]
-) -> Tuning:
-    if "seed" in settings:
-        raise InputError("`tune` chooses its own seeds. Give seeds= for how many fresh ones, and no seed=.")
-    grid = blocks(settings)
+def plan_tuning(grid: list[Block], options: TuneOptions, configure: Configure) -> Tuning:
+    """Returns the searches of a grid, with every range and budget checked."""
     check_size(grid, options.trial_seeds, options.trials)
-    check_size(grid, options.seeds)
-    searches = []
-    for block in grid:
-        space = search_space(block)
-        points = trial_points(space, options.trials, block.optimizer.name)
-        for fixed in block.points():
-            searches.append(Search(space, [configure(fixed | point) for point in points]))
-    return Tuning(searches, options.trial_seeds, options.seeds)
+    entrants = [_entrant(block, fixed, configure) for block in grid for fixed in block.points()]
+    for entrant in entrants:
+        _check_budget(entrant, options)
+    distinct = {entrant.base.group: entrant for entrant in entrants}
+    return Tuning(list(distinct.values()), options.trials, options.trial_seeds, options.method)
 
 
-def _scores(trials: SweepResult) -> dict[str, float]:
-    """Of each trial whose seeds have all ended. Larger is worse, and diverged is inf."""
-    from bench.stats import trial_score
+def _entrant(block: Block, fixed: dict[str, Any], configure: Configure) -> Entrant:
+    schedule = find_other("schedule", block.task.schedule_with(fixed))
+    space = search_space(replace(block, settings=fixed), schedule)
+    if not space.ranges:
+        raise InputError(
+            f"{block.optimizer.name} has nothing to tune. Give a range, as in search.lr.log=[1e-4,1]."
+        )
+    middle = {key: span.at(0.5) for key, span in space.ranges.items()}
+    entrant = Entrant(configure(fixed | middle), space, block.optimizer, schedule)
+    for key in space.given:
+        for value in space.ranges[key].values:
+            entrant.trial({key: value})  # refuses a value beyond the setting's limits
+    return entrant
 
-    scores = {}
-    for group, seeds in trials.table.groupby("group"):
-        if seeds["status"].isin(DONE).all():
-            metric = trials.metrics_of(group)[trials.plan.configurations[group].objective]
-            values = seeds.reindex(columns=[metric.name])[metric.name].astype(float)
-            scores[group] = trial_score(metric.sign * values.where(seeds["status"] == "finished"))
-    return scores
+
+def _check_budget(entrant: Entrant, options: TuneOptions) -> None:
+    name, trials = entrant.optimizer.name, options.trials
+    if entrant.space.step_size and trials < LEAST_TRIALS:
+        raise InputError(
+            f"trials={trials} is too few to find {name}'s step size. Give trials={LEAST_TRIALS} or more, "
+            f"or a range of your own, as in search.{short_key(entrant.space.step_size)}.log=[1e-4,0.1]."
+        )
+    if (points := len(Search(entrant.space, trials, options.method).draw(trials))) < trials:
+        raise InputError(
+            f"{name}'s search space has only {points} points, too few for trials={trials}. "
+            "Widen it, or ask for fewer."
+        )
+    if entrant.evaluations < (least := round(1 / RUNGS[options.method][0][0])):
+        raise InputError(
+            f"method={options.method} ranks trials at the evaluation after 1/{least} of a run. "
+            f"Give evaluations={least} or more, and as many steps."
+        )

@@ -134,12 +134,17 @@ class Task(nn.Module):
         }
         required = [name for name, default in named.items() if default is inspect.Parameter.empty]
         length = {} if {"steps", "epochs"} & cls.recipe.keys() else {"steps": Task.recipe["steps"]}
-        return {
+        recipe = {"batch_size": Task.recipe["batch_size"]} | length | cls.recipe
+        decays = {key: recipe.pop(key) for key in ("weight_decay", "decoupled_weight_decay") if key in recipe}
+        for key, value in decays.items():
+            if type(value) not in (int, float) or not 0 <= value < float("inf"):
+                raise InputError(f"{cls.__name__}.recipe has {key} = {value!r}. Give a number from 0 up.")
+        return {key: float(value) for key, value in decays.items()} | {
             "family": "custom",
             "dataset": "any",
             "settings": as_json({name: default for name, default in named.items() if name not in required}),
             "required": required,
-            "recipe": {"batch_size": Task.recipe["batch_size"]} | length | cls.recipe,
+            "recipe": recipe,
             "objective": cls.objective,
             "batch_norm": cls.batch_norm or (not required and has_batch_norm(cls())),
         }

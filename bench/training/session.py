@@ -90,6 +90,11 @@ class Session:
         self.signal, is_agreed = self.ranks.largest(self._received_signal(), is_due)
         return bool(self.signal or is_agreed)
 
+    def should_pause(self, evaluations: int) -> bool:
+        """Whether a run with this many evaluations behind it is as far as a search wants it for now."""
+        pause_at = self.run.configuration.pause_at
+        return pause_at is not None and evaluations >= pause_at
+
     def save(self, state: dict[str, Any]) -> None:
         """Writes a checkpoint of the engine's `state`, with the history and the times."""
         if self._lease:

@@ -91,15 +91,16 @@ class StepLoop(Callback):
         return scores
 
     def _save_or_stop(self) -> Outcome | None:
-        """Saves a checkpoint if one is due. Returns an outcome after the last step, or after a signal."""
+        """Saves a checkpoint if one is due. Returns an outcome at the end, a pause or a signal."""
         if self.module.steps_taken == self.parts.steps:
             return Outcome("finished")
-        if not self.session.should_save():
+        pauses = self.session.should_pause(len(self.session.training_seconds_at))
+        if not self.session.should_save() and not pauses:
             return None
         if cause := self.losses.read():
             return Outcome("diverged", details={"cause": cause})
         self._save()
-        return Outcome("interrupted") if self.session.signal else None
+        return Outcome("paused") if pauses else Outcome("interrupted") if self.session.signal else None
 
     def _save(self) -> None:
         state = {

@@ -1,16 +1,11 @@
 summary: Zhou's AdaGrad, with eps inside the root
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Algorithm 3
 version: 1
-search:
-  lr: {log: [0.001, 10.0]}
-  eps: {log: [1.0e-12, 1.0e-4]}
 tasks:
   text:
     settings: {lr: 0.1}
-    search: {lr: {log: [0.01, 1.0]}}
   image:
     settings: {lr: 0.01}
-    search: {lr: {log: [0.001, 0.3]}}
   synthetic:
     settings: {lr: 0.1}
   ptb:

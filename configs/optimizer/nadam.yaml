@@ -1,17 +1,11 @@
 summary: Adam with Nesterov's momentum, from torch
 citation: Dozat, "Incorporating Nesterov Momentum into Adam", 2016
 version: 1
-search:
-  lr: {log: [1.0e-4, 1.0]}
-  beta1: {linear: [0.0, 0.95]}
-  beta2: {log_complement: [0.9, 0.9999]}
 tasks:
   text:
     settings: {lr: 0.003}
-    search: {lr: {log: [2.0e-4, 0.1]}}
   image:
     settings: {lr: 0.001}
-    search: {lr: {log: [3.0e-5, 0.03]}}
   synthetic:
     settings: {lr: 0.01}
   ptb_small:

@@ -1,16 +1,11 @@
 summary: Zhou's RMSProp, with a running maximum and eps inside the root
 citation: Zhou et al., "On the Convergence of Adaptive Gradient Methods for Nonconvex Optimization", 2024, Algorithm 2
 version: 1
-search:
-  lr: {log: [1.0e-4, 1.0]}
-  beta: {log_complement: [0.9, 0.9999]}
 tasks:
   text:
     settings: {lr: 0.003, eps: 1.0e-12}
-    search: {lr: {log: [3.0e-4, 0.1]}}
   image:
     settings: {lr: 0.001}
-    search: {lr: {log: [3.0e-5, 0.03]}}
   synthetic:
     settings: {lr: 0.01}
   ptb:

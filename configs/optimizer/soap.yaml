@@ -1,18 +1,13 @@
 summary: AdamW in the eigenbases of Shampoo's preconditioner
 citation: 'Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", 2024'
 version: 1
-search:
-  lr: {log: [1.0e-4, 1.0]}
-  beta1: {log_complement: [0.5, 0.99]}
-  beta2: {log_complement: [0.9, 0.999]}
+decay: decoupled
 tasks:
   text:
-    settings: {lr: 0.003, weight_decay: 0.02}
-    search: {lr: {log: [2.0e-4, 0.1]}}
+    settings: {lr: 0.003}
   image:
-    settings: {lr: 0.003, weight_decay: 0.02}
-    search: {lr: {log: [1.0e-4, 0.09]}, weight_decay: {log: [0.001, 0.4]}}
+    settings: {lr: 0.003}
   synthetic:
     settings: {lr: 0.01}
   ptb_small:
-    settings: {lr: 0.005, weight_decay: 0.0}
+    settings: {lr: 0.005}

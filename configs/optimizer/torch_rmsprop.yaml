@@ -1,16 +1,11 @@
 summary: torch's RMSprop, with no maximum and eps outside the root
 citation: Tieleman and Hinton, "Neural Networks for Machine Learning", 2012, lecture 6.5
 version: 1
-search:
-  lr: {log: [1.0e-4, 1.0]}
-  beta: {log_complement: [0.9, 0.9999]}
 tasks:
   text:
     settings: {lr: 0.003}
-    search: {lr: {log: [2.0e-4, 0.1]}}
   image:
     settings: {lr: 0.001}
-    search: {lr: {log: [3.0e-5, 0.03]}}
   synthetic:
     settings: {lr: 0.01}
   ptb_small:

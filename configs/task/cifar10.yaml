@@ -7,6 +7,7 @@ objective: val_accuracy
 batch_norm: true
 bf16_is_faster_on: [cpu, cuda]
 weight_decay: 5.0e-4
+decoupled_weight_decay: 0.02
 recipe:
   epochs: 200
   batch_size: 128

@@ -5,6 +5,7 @@ family: text
 dataset: ptb
 bf16_is_faster_on: [cuda]
 weight_decay: 1.2e-6
+decoupled_weight_decay: 0.02
 recipe:
   epochs: 200
   batch_size: 20

@@ -31,7 +31,7 @@ def schedule_free_adamw(
     return optimizer
 
 
-@builtin("prodigy", limits={"d_coef": "(0, inf)"})
+@builtin("prodigy", limits={"d_coef": "(0, inf)"}, roles={"d_coef": "step_size", "lr": None})
 def prodigy(
     params: ParamsT,
     lr: float = 1.0,

@@ -1,5 +1,6 @@
 """A sample of pytorch-optimizer, with probes on and stopped midway, equals a plain loop bit for bit."""
 
+import inspect
 import signal
 
 import pytest
@@ -48,7 +49,9 @@ class OneExample(Task):
 
 def plain_loop(name):
     task = OneExample()
-    optimizer = getattr(pytorch_optimizer, name)(task.parameters())
+    kind = getattr(pytorch_optimizer, name)
+    recipe = {"weight_decay": 0.0} if "weight_decay" in inspect.signature(kind).parameters else {}  # the task's
+    optimizer = kind(task.parameters(), **recipe)
     batch = [task.datasets(None)[0][:4][0].contiguous()]
     for _ in range(STEPS):
         optimizer.zero_grad()

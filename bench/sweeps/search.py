@@ -1,0 +1,193 @@
+"""The tuning protocol: which trials one search runs next, given the scores so far. It reads no file.
+
+Nothing here depends on an optimizer's defaults, so two spellings of one rule get the same trials.
+"""
+
+import math
+from collections.abc import Generator, Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any
+
+from bench.sweeps.space import Range, Space
+
+Point = dict[str, Any]  # a value for each setting of the space
+Score = tuple[float, float]  # the objective, then the validation loss for a tie; larger is worse
+DIVERGED: Score = (math.inf, math.inf)
+
+FIRST_EXPONENTS = (-4, -2, 0, 2)  # of the first step sizes; the best one's neighbours follow
+LEAST_TRIALS = len(FIRST_EXPONENTS) + 2
+STEP_SIZE_SPAN = 5  # its range then goes this far to either side of the best
+MOVING_MARGIN = 0.25  # the range moves if the best lies in this share of it, at either end
+FIRST_ROUNDS = (6, 8)  # the trials in each round after that; each further round has twice as many
+# For each method: the share of a run at which trials are ranked, and the share of trials that get there.
+RUNGS = {"full": [(1.0, 1.0)], "halving": [(0.25, 1.0), (0.5, 0.2), (1.0, 0.05)]}
+
+
+@dataclass(frozen=True)
+class Round:
+    """Trials that can run side by side, each up to a `share` of its steps."""
+
+    points: list[Point]
+    share: float
+
+
+Rounds = Generator[Round, list[Score], None]
+
+
+def survivors(trials: int, method: str) -> list[tuple[float, int]]:
+    """Returns each rung's share of a run, and how many trials get there."""
+    return [(share, max(1, round(trials * kept))) for share, kept in RUNGS[method]]
+
+
+def budget(trials: int, method: str) -> float:
+    """Returns a search's steps, in whole runs."""
+    shares, counts = zip(*survivors(trials, method), strict=True)
+    return sum(
+        count * (share - before) for share, before, count in zip(shares, (0, *shares), counts, strict=False)
+    )
+
+
+def sobol_points(ranges: dict[str, Range], count: int) -> Iterator[list[float]]:
+    """Yields Sobol's sequence, with enough to spare for `count` distinct trials among whole numbers.
+
+    Unscrambled, it is the same in every version of SciPy. Its first point is a corner, and is left out.
+    """
+    from scipy.stats import qmc
+
+    yield from qmc.Sobol(len(ranges), scramble=False).random_base2(count.bit_length() + 6)[1:].tolist()
+
+
+class Search:
+    """One optimizer's search. Its attributes say what has been found, once `rounds` is exhausted.
+
+    No round's trials depend on the budget, which only cuts the sequence. So a larger budget keeps them all.
+    """
+
+    def __init__(self, space: Space, trials: int, method: str) -> None:
+        self.space, self.trials, self.method = space, trials, method
+        self.ranges = dict(space.ranges)  # as they are now: the step size's moves
+        self.points: list[Point] = []
+        self.scores: list[Score] = []  # at the first rung
+        self.no_effect: list[str] = []
+        self.finished: list[Point] = []  # those that were run to the end
+        self.winner: Point | None = None
+        self.winning_score = DIVERGED
+        self._sequence = sobol_points(self.ranges, trials)
+        self._seen: set[str] = set()
+
+    def rounds(self) -> Rounds:
+        """Yields each round, and must be sent its trials' scores."""
+        if key := self.space.step_size:
+            yield from self._bracket(key)
+            yield from self._refine(key)
+        else:
+            yield from self._try(self.draw(self.trials))
+            self._note_ties()
+        yield from self._promote()
+
+    def draw(self, count: int) -> list[Point]:
+        """Returns the next points of the sequence that are new, in the ranges as they are now."""
+        points = (
+            {key: span.at(share) for (key, span), share in zip(self.ranges.items(), shares, strict=True)}
+            for shares in self._sequence
+        )
+        return list(islice(filter(self._is_new, points), count))
+
+    def ranges_tried(self) -> dict[str, Range]:
+        """Returns the space's ranges, with the step size's as far as its trials went."""
+        if not (key := self.space.step_size):
+            return self.ranges
+        tried = [point[key] for point in self.points]
+        return self.ranges | {key: Range("log", [min(tried), max(tried)])}
+
+    def edges(self) -> list[str]:
+        """Returns the settings whose best value may lie beyond what was tried."""
+        assert self.winner
+        found = []
+        for key, span in self.ranges.items():
+            if span.form != "choice" and key not in self.no_effect:
+                best, tried = self.winner[key], [point[key] for point in self.points]
+                is_last = best == max(tried) or (best == min(tried) and span.values[0] != 0)
+                if is_last or (key != self.space.step_size and span.is_near_end(best)):
+                    found.append(key)
+        return found
+
+    def _bracket(self, key: str) -> Rounds:
+        """Finds the step size's best power of ten, with the other settings in the middle of their ranges."""
+        low, high = self.ranges[key].values
+        middle = {name: span.at(0.5) for name, span in self.ranges.items()}
+        wanted: tuple[int, ...] = FIRST_EXPONENTS
+        tried: list[int] = []
+        while fresh := [each for each in wanted if each not in tried and low < float(f"1e{each}") < high]:
+            tried += fresh
+            yield from self._try(
+                list(filter(self._is_new, (middle | {key: float(f"1e{each}")} for each in fresh)))
+            )
+            if len(self.points) == self.trials or self._note_ties():
+                return
+            # Of equal scores, take the one nearest the middle. If all diverged, go lower.
+            score, _, best = min(
+                (score, abs(each + 1), each) for score, each in zip(self.scores, tried, strict=True)
+            )
+            wanted = (min(tried) - 2,) if score == DIVERGED else (best - 1, best + 1)
+
+    def _refine(self, key: str) -> Rounds:
+        """Searches all settings together. The step size's range follows the best trial."""
+        bounds = self.space.ranges[key]
+        sizes = (
+            *FIRST_ROUNDS,
+            *(FIRST_ROUNDS[-1] * 2**power for power in range(1, self.trials.bit_length())),
+        )
+        for size in sizes:
+            if len(self.points) == self.trials or (self.points and min(self.scores) == DIVERGED):
+                return
+            if self.points:
+                best = self.points[self.scores.index(min(self.scores))][key]
+                if key in self.no_effect:
+                    self.ranges[key] = Range("choice", [best])
+                elif self.ranges[key] is bounds or self.ranges[key].is_near_end(best, MOVING_MARGIN):
+                    low, high = (float(f"{best * STEP_SIZE_SPAN**way:.4g}") for way in (-1, 1))
+                    self.ranges[key] = Range("log", [max(low, bounds.values[0]), min(high, bounds.values[1])])
+            yield from self._try(self.draw(size))
+
+    def _promote(self) -> Rounds:
+        """Takes the best trials from rung to rung. If those all diverge, the next best get their turn."""
+        waiting = self._ranked(self.points, self.scores)
+        later = survivors(self.trials, self.method)[1:]
+        self.finished = [] if later else list(self.points)
+        while waiting and not self.winner:
+            ranked = waiting
+            for share, count in later:
+                points = [point for _, point in ranked[:count]]
+                scores = yield Round(points, share)
+                dead = [point for point, score in zip(points, scores, strict=True) if score == DIVERGED]
+                waiting = [entry for entry in waiting if entry[1] not in dead]
+                self.finished += points if share == 1 else []
+                if not (ranked := self._ranked(points, scores)):
+                    break
+            else:
+                self.winning_score, self.winner = ranked[0]
+
+    def _try(self, points: list[Point]) -> Rounds:
+        if points := points[: self.trials - len(self.points)]:
+            self.points += points
+            self.scores += yield Round(points, RUNGS[self.method][0][0])
+
+    def _note_ties(self) -> bool:
+        """Whether several trials all tie exactly. If so, the settings in which they differ have no effect."""
+        if len(self.points) > 1 and len(set(self.scores)) == 1 and self.scores[0] != DIVERGED:
+            first = self.points[0]
+            self.no_effect = [key for key in first if any(point[key] != first[key] for point in self.points)]
+        return bool(self.no_effect)
+
+    def _is_new(self, point: Point) -> bool:
+        is_new = str(point) not in self._seen
+        self._seen.add(str(point))
+        return is_new
+
+    @staticmethod
+    def _ranked(points: list[Point], scores: list[Score]) -> list[tuple[Score, Point]]:
+        """Returns those that did not diverge, the best first."""
+        alive = [entry for entry in zip(scores, points, strict=True) if entry[0] != DIVERGED]
+        return sorted(alive, key=lambda entry: entry[0])

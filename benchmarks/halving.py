@@ -7,17 +7,18 @@ on fresh seeds. Then halving is replayed on random subsets of the full search's 
 repeats at no cost. Stopped, the same command goes on.
 """
 
+import argparse
 import json
 import math
 import random
 import statistics
 import subprocess
-import sys
 from pathlib import Path
 
 from bench.results.folder import RunFolder
 from bench.sweeps.search import DIVERGED, Search
 from bench.sweeps.space import Range, Space
+from benchmarks.timing import adabench, spread
 
 OPTIMIZERS = "adamw,sgdm,adagrad,amsgrad,adagrad_norm"
 SEEDS = 5
@@ -25,15 +26,15 @@ REPLAYS = 200
 SUBSET = 16  # of the 20 trials
 
 
-def adabench(*arguments):
-    command = [sys.executable, "-m", "bench", *arguments, "wandb.mode=disabled", "--json"]
+def answer_of(*arguments):
+    command = adabench(*arguments, "wandb.mode=disabled")
     return json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
 
 
 def fresh_losses(folder, tuned, record):
     """Returns the validation loss of a search's winner on each fresh seed."""
     command = next(run["command"] for run in tuned["trials"] if run["group"] == record["winner"])
-    runs = adabench("sweep", *command, f"seeds={SEEDS}", f"results={folder}")["runs"]
+    runs = answer_of("sweep", *command, f"seeds={SEEDS}", f"results={folder}")["runs"]
     if runs[0]["seeds"] > 1:
         return RunFolder.of(folder, runs[0]["id"]).read_seeds()["val_loss"].fillna(math.inf).tolist()
     return [run["metrics"].get("val_loss", math.inf) for run in runs]
@@ -61,21 +62,22 @@ def replayed_loss(curves):
         return search.winning_score[0] - min(each[1] for each in curves if each[1] is not None)
 
 
-def main(folder, *settings):
-    folder = Path(folder)
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("folder", type=Path, help="the results folder")
+    parser.add_argument("settings", nargs="*", help="of `tune`")
+    folder, settings = vars(parser.parse_args()).values()
     given = dict(word.split("=", 1) for word in (f"optimizer={OPTIMIZERS}", *settings))
     words = [*map("=".join, given.items()), "growth=false", "seeds=1", f"results={folder}"]
-    halved, full = (adabench("tune", *words, f"method={method}") for method in ("halving", "full"))
-    print(
-        "| optimizer | steps | full: median (least to most) | halving: median | replayed loss: median, 90% |"
-    )
+    halved, full = (answer_of("tune", *words, f"method={method}") for method in ("halving", "full"))
+    print("| optimizer | steps | full search's winner | halving's winner | replayed loss: median, 90% |")
     print("|---|---|---|---|---|")
     for cheap, dear in zip(halved["tuning"], full["tuning"], strict=True):
         if cheap["winner"] == dear["winner"]:
             medians = "the same winner | the same winner"
         else:
             own, best = fresh_losses(folder, halved, cheap), fresh_losses(folder, full, dear)
-            medians = f"{statistics.median(best):.4g} ({min(best):.4g} to {max(best):.4g}) | {statistics.median(own):.4g}"
+            medians = f"{spread(best, 3)} | {spread(own, 3)}"
         curves = [curve(folder, run) for run in full["trials"] if run["group"] in dear["trial_groups"]]
         draw = random.Random(0)
         losses = sorted(replayed_loss(draw.sample(curves, SUBSET)) for _ in range(REPLAYS))
@@ -85,4 +87,4 @@ def main(folder, *settings):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -71,3 +71,18 @@ def quick_plugins(monkeypatch):
     from bench.plugins.inspect_plugin import inspect_plugin
 
     monkeypatch.setattr("bench.plugins.finding._ask", inspect_plugin)
+
+
+@pytest.fixture
+def in_this_process(monkeypatch):
+    """Makes a sweep's runs here, which spares it a worker's import of torch."""
+    from bench.launch.execute import execute
+    from bench.sweeps.result import Launch
+
+    def launch(_, plan, *__):
+        with plan.announced():
+            for run in plan.missing():
+                execute(run)
+        return Launch()
+
+    monkeypatch.setattr("bench.sweeps.local.Local.launch", launch)

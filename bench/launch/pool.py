@@ -93,7 +93,7 @@ class Pool:
     def __init__(
         self, runs: Sequence[Run], slots: Sequence[Slot], stop: Stop, idle: list[Worker] | None = None
     ) -> None:
-        """Given `idle`, it takes workers from there and leaves them there, which spares the next an import."""
+        """Given `idle`, it takes workers from there and leaves them there, so that the next starts none."""
         self._waiting, self._free, self._stop, self._idle = deque(runs), list(slots), stop, idle
         self._later: deque[tuple[float, Run]] = deque()
         self._workers: list[Worker] = []

@@ -132,12 +132,12 @@ def _written_range(key: str, written: Any, block: Block, schedule: Spec) -> Rang
     """Reads `{"log": [low, high]}` and the like. Whether its values are allowed is left to `resolve`."""
     name = short_key(key)
     form, values = next(iter(written.items())) if isinstance(written, dict) and written else ("", written)
-    is_whole = key != "clip" and _is_whole(key, values, block.optimizer, schedule)
     if form not in FORMS or not isinstance(values, list) or not values:
         raise InputError(
             f"Cannot read the range of {name}. Write search.{name}.log=[low,high], "
             "or linear, log_complement or choice in place of log."
         )
+    is_whole = key != "clip" and _is_whole(key, values, block.optimizer, schedule)
     if form == "choice":
         return Range(form, values)
     least, most = 0 if form == "log" else -math.inf, 1 if form == "log_complement" else math.inf
@@ -155,7 +155,7 @@ def _check_is_rate(key: str, span: Range) -> None:
         raise InputError(f"{given}: each value should be a number in [0, 1).")
 
 
-def _is_whole(key: str, ends: Any, optimizer: OptimizerSpec, schedule: Spec) -> bool:
+def _is_whole(key: str, ends: list[Any], optimizer: OptimizerSpec, schedule: Spec) -> bool:
     """Whether a setting takes whole numbers. It refuses a setting that cannot be searched.
 
     A default of 1 may stand for any number, so it counts only with a limit, or with a range such as [2,10].
@@ -169,9 +169,11 @@ def _is_whole(key: str, ends: Any, optimizer: OptimizerSpec, schedule: Spec) -> 
         raise unknown(
             f"setting of {optimizer.name} to search:", short_key(key), map(short_key, [*defaults, "clip"])
         )
+    if isinstance(defaults[key], list) and not isinstance(ends[0], list):
+        raise InputError(
+            f"{short_key(key)} is a list. Search its items, as in search.{short_key(key)}.0.linear=."
+        )
     kind, name = key.split(".")[:2]
     spec = optimizer if kind == "optimizer" else schedule
-    has_whole_ends = (
-        isinstance(ends, list) and all(type(end) is int for end in ends) and ends[1:] != [ends[0] + 1]
-    )
+    has_whole_ends = all(type(end) is int for end in ends) and ends[1:] != [ends[0] + 1]
     return name in spec.whole or (type(defaults[key]) is int and (name in spec.limits or has_whole_ends))

@@ -18,11 +18,8 @@ from bench.config.catalog import find_task
 from bench.config.overrides import parse_single, values
 from bench.config.resolve import DEFAULTS
 from bench.config.settings import build
-from bench.launch.execute import execute
-from bench.sweeps.local import Local
 from bench.sweeps.options import TuneOptions
 from bench.sweeps.request import read_request
-from bench.sweeps.result import Launch
 from bench.theory.claims import select
 from tests.docs.pages import PAGES, ROOT, Block, steps
 
@@ -31,7 +28,11 @@ OURS = re.compile(r"adabench|bench\.py|bench|benchmarks[/.][\w.]+")
 # They prepare or test an environment, which tests/test_install.py and .ci/run do in their own ways.
 NOT_RUN = (". ", "cd ", "export ", "git clone ", "pip ", "pytest ", "python -m venv ", "wandb login ")
 SMALL = {"steps": 2, "evaluations": 1, "devices": 1, "nodes": 1, "compile": "false", "wandb.mode": "disabled"}
-SMALLER_SWEEP = {"run": {}, "sweep": {"seeds": 1}, "tune": {"seeds": 1, "trials": 1, "trial_seeds": 1}}
+SMALLER_SWEEP = {
+    "run": {},
+    "sweep": {"seeds": 1},
+    "tune": {"seeds": 1, "trials": 6, "evaluations": 4, "steps": 4, "trial_seeds": 1},
+}
 
 
 class ArgumentsAreRight(BaseException):
@@ -44,14 +45,6 @@ def settings(arguments):
 
 def adabench(command, given):
     assert main([command, *(f"{key}={value}" for key, value in given.items())]) == 0, given
-
-
-def launch_here(_, plan, *__):
-    """Spares each sweep a worker's import of torch."""
-    with plan.announced():
-        for run in plan.missing():
-            execute(run)
-    return Launch()
 
 
 class Reader:
@@ -134,12 +127,11 @@ class Reader:
 
 
 @pytest.fixture
-def follow(tmp_path, tiny_text, tiny_images, quick_plugins, monkeypatch):
+def follow(tmp_path, tiny_text, tiny_images, quick_plugins, in_this_process, monkeypatch):
     for name in ("benchmarks", "configs", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.setenv("PATH", str(tmp_path))  # no page can reach a real Slurm
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    monkeypatch.setattr(Local, "launch", launch_here)
     reader = Reader(tmp_path, {"text": tiny_text, "image": tiny_images}, monkeypatch)
 
     def follow(page):

@@ -50,7 +50,9 @@ class OneExample(Task):
 def plain_loop(name):
     task = OneExample()
     kind = getattr(pytorch_optimizer, name)
-    recipe = {"weight_decay": 0.0} if "weight_decay" in inspect.signature(kind).parameters else {}  # the task's
+    recipe = (
+        {"weight_decay": 0.0} if "weight_decay" in inspect.signature(kind).parameters else {}
+    )  # the task's
     optimizer = kind(task.parameters(), **recipe)
     batch = [task.datasets(None)[0][:4][0].contiguous()]
     for _ in range(STEPS):

@@ -7,7 +7,7 @@ import pytest
 
 import optimizers
 from optimizers.validation import checked_value
-from tests.optimizers.driving import CONFIGS, ROOT
+from tests.optimizers.driving import BUILT_IN, CONFIGS, ROOT
 
 FAMILIES = {"text", "image", "synthetic"}
 DECOUPLED = ["adamw", "nadamw", "adafactor", "lion", "muon", "soap", "schedule_free_adamw", "prodigy"]
@@ -22,18 +22,18 @@ def test_each_registered_optimizer_has_a_file():
 @pytest.mark.parametrize("name", CONFIGS)
 def test_settings_and_limits_are_the_sources(name):
     config, source = CONFIGS[name], optimizers.describe(name)
-    assert set(config) - {"requires"} == {
+    assert set(config) - {"requires", "decay", "search"} == {
         "summary",
         "citation",
         "version",
         "settings",
         "limits",
-        "search",
+        "roles",
         "tasks",
     }
     # As text, 1 and 1.0 differ.
     assert json.dumps(config["settings"], sort_keys=True) == json.dumps(source["settings"], sort_keys=True)
-    assert config["limits"] == source["limits"]
+    assert (config["limits"], config["roles"]) == (source["limits"], source["roles"])
     assert config["settings"]["weight_decay"] == 0
     assert set(config["tasks"]) >= FAMILIES
 
@@ -53,6 +53,15 @@ def test_task_defaults_and_search_spaces_are_within_the_limits(name):
             assert checked_value(value, config["settings"][key], config["limits"].get(key)) == value, key
 
 
-@pytest.mark.parametrize("name", DECOUPLED)
-def test_decoupled_methods_do_not_take_the_tasks_weight_decay(name):
-    assert all("weight_decay" in CONFIGS[name]["tasks"][family]["settings"] for family in ("text", "image"))
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_kind_of_decay_is_what_trial_steps_show(name):
+    kind = "decoupled" if name in DECOUPLED else "coupled"
+    assert CONFIGS[name].get("decay", "coupled") == optimizers.describe(name)["decay"] == kind
+
+
+@pytest.mark.parametrize("name", CONFIGS)
+def test_no_built_in_has_a_decay_or_a_roles_range_of_its_own(name):
+    config = CONFIGS[name]
+    for layer in [config, *config["tasks"].values()]:
+        assert not layer.get("search", {}).keys() & set(config["roles"].values())
+    assert not any("weight_decay" in layer["settings"] for layer in config["tasks"].values())

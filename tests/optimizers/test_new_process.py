@@ -23,7 +23,7 @@ def test_state_that_stays_behind_in_the_old_process_is_found():
     assert "a resumed run differs" in resumes("CountsInAGlobal").detail
 
 
-@pytest.mark.parametrize("command", [["sweep", "seeds=2"], ["tune", "trials=2", "dry_run=true"]])
+@pytest.mark.parametrize("command", [["sweep", "seeds=2"], ["tune", "trials=6", "dry_run=true"]])
 def test_a_sweep_warns_and_goes_on(tmp_path, capsys, command):
     settings = ["task=quadratic", "steps=4", f"results={tmp_path}", "wandb.mode=disabled", "--json"]
     assert main([*command, f"optimizer=sgdm,{broken.__file__}:CachesStepSize", *settings]) == 0

@@ -47,7 +47,7 @@ def test_the_report_has_the_runs_own_numbers(trained):
 
 def test_a_tuned_row_is_its_fresh_seeds_and_its_command_names_those_runs(tmp_path, capsys):
     place = [f"results={tmp_path}", "wandb.mode=disabled", "--json"]
-    assert main(["tune", "task=quadratic", "optimizer=sgdm", "steps=20", "trials=1", "seeds=7", *place]) == 0
+    assert main(["tune", "task=quadratic", "optimizer=sgdm", "steps=20", "trials=6", "seeds=7", *place]) == 0
     (fresh,) = json.loads(capsys.readouterr().out)["runs"]
     (row,) = write_report(tmp_path, figures=0)["tables"][0]["rows"]
     assert (row["seeds"], row["run_ids"], row["seeds_chose_setting"]) == (7, [fresh["id"]], False)

@@ -153,22 +153,17 @@ def test_two_tasks_under_srun_have_the_local_numbers(tmp_path, results, tiny_tex
     assert numbers(summaries(results)) == numbers(document("sweep", tmp_path / "local", *arguments)["runs"])
 
 
-def test_both_stages_of_tune_chain_by_themselves(results):
-    arguments = [
-        *QUADRATIC,
-        "optimizer=sgdm,adagrad",
-        "trials=3",
-        "seeds=8",
-        "launcher=slurm",
-        "launcher.pack=6",
-    ]
-    assert document("tune", results, *arguments)["runs"] == []
+def test_the_rounds_of_halving_chain_by_themselves_and_choose_as_a_local_search_does(tmp_path, results):
+    arguments = [*QUADRATIC, "optimizer=sgdm,adagrad", "trials=8", "seeds=8", "method=halving"]
+    on_slurm = [*arguments, "launcher=slurm", "launcher.pack=8"]
+    assert document("tune", results, *on_slurm)["runs"] == []
     wait_for_report(results)
-    found = document("tune", results, *arguments)
+    found, local = document("tune", results, *on_slurm), document("tune", tmp_path / "local", *arguments)
     assert found["jobs"] == []
-    assert len(numbers(found["trials"])) == 6
-    assert len(numbers(found["runs"])) == 2
+    assert sorted(run["steps"] for run in found["trials"]) == [5] * 12 + [10] * 2 + [20] * 2
+    assert found["tuning"] == local["tuning"]
     assert [run["group"] for run in found["runs"]] == [record["winner"] for record in found["tuning"]]
+    assert numbers(found["runs"]) == numbers(local["runs"])
 
 
 def test_what_is_queued_is_not_submitted_again(tmp_path, results, watched, monkeypatch):

@@ -1,0 +1,61 @@
+"""Plug-ins for the tests of tuning."""
+
+import torch
+from torch import nn
+from torch.utils.data import TensorDataset
+
+from bench.tasks import Task
+
+
+class TimidAdamW(torch.optim.AdamW):
+    """AdamW with a default step size that is 1,000 times too small."""
+
+    def __init__(self, params, lr=1e-6, betas=(0.9, 0.999), eps=1e-8, weight_decay=0.01):
+        super().__init__(params, lr, betas, eps, weight_decay)
+
+
+class IgnoresStepSize(torch.optim.SGD):
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr=0.05)
+
+
+class Lookahead(torch.optim.SGD):
+    search = {"k": {"linear": [2.0, 10.0]}}  # noqa: RUF012
+
+    def __init__(self, params, lr=0.05, k: int = 5, period=3, share=1):
+        super().__init__(params, lr=lr)
+
+
+class Misleading(torch.optim.SGD):
+    roles = {"gain": "step_size", "lr": None, "eps": None, "shrink": "weight_decay"}  # noqa: RUF012
+
+    def __init__(self, params, lr=1.0, gain=0.1, eps=0.0, shrink=0.0):
+        super().__init__(params, lr=lr * gain, weight_decay=shrink)
+
+
+class UnknownRole(torch.optim.SGD):
+    roles = {"lr": "speed"}  # noqa: RUF012
+
+
+class Decayed(Task):
+    """A small regression whose recipe has weight decay."""
+
+    recipe = {
+        "steps": 24,
+        "batch_size": 8,
+        "evaluations": 8,
+        "weight_decay": 0.01,
+        "decoupled_weight_decay": 0.1,
+    }
+
+    def __init__(self):
+        super().__init__()
+        self.model = nn.Sequential(nn.Linear(3, 8), nn.Tanh(), nn.Dropout(0.1), nn.Linear(8, 1))
+
+    def datasets(self, folder):
+        return [
+            TensorDataset(points := torch.randn(64, 3), points.sum(1, keepdim=True).sin()) for _ in range(3)
+        ]
+
+    def loss(self, batch):
+        return nn.functional.mse_loss(self.model(batch[0]), batch[1])

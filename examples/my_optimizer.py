@@ -5,7 +5,7 @@ adabench optimizer=examples/my_optimizer.py:Signum optimizer.lr=0.003
 """
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -16,9 +16,6 @@ from optimizers import Rule, State
 
 class Signum(torch.optim.Optimizer):
     """Any `torch.optim.Optimizer` works unchanged. Its hyperparameters are read from this signature."""
-
-    # Optional: the ranges that `tune` searches.
-    search: ClassVar = {"lr": {"log": [1e-4, 0.03]}, "beta": {"log_complement": [0.5, 0.99]}}
 
     def __init__(self, params: ParamsT, lr: float = 0.002, beta: float = 0.9) -> None:
         super().__init__(params, {"lr": lr, "beta": beta})
@@ -44,7 +41,6 @@ class SignumRule(Rule):
     lr: float = 0.002
     beta: float = 0.9
 
-    search = Signum.search
     elementwise = True
 
     def init(self, x: Tensor) -> State:

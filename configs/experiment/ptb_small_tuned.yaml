@@ -1,4 +1,4 @@
-# The papers' six rules and AdamW on ptb_small, each at the best of 16 trials of `tune`: the leaderboard of
+# The papers' six rules and AdamW on ptb_small, each at the best of 16 trials of 0.2.0's `tune`: the leaderboard of
 # docs/results.md without the search.
 #
 #   adabench sweep experiment=ptb_small_tuned

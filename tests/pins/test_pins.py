@@ -28,13 +28,20 @@ def pinned(file, name, found):
     return pins[name]
 
 
+DECAYS_OF_0_2 = {  # the defaults that the changelog says to give
+    **{task: {"lion": 0.2, "adafactor": 0.002} for task in ("ptb", "cifar10", "cifar100")},
+    "ptb_small": {"lion": 0.5},
+}
+
+
 def id_of(settings):
     return resolve(parse_single(settings.split()), Hardware(0, False, False), planning=True).id
 
 
 @pytest.mark.parametrize("task", names("task"))
 def test_regression_pin_of_each_optimizers_id(task):
-    found = {name: id_of(f"task={task} optimizer={name}") for name in names("optimizer")}
+    own = {name: f"optimizer.weight_decay={decay}" for name, decay in DECAYS_OF_0_2.get(task, {}).items()}
+    found = {name: id_of(f"task={task} optimizer={name} {own.get(name, '')}") for name in names("optimizer")}
     expected = pinned("ids.json", task, found)
     assert {name: found[name] for name in expected} == expected
 

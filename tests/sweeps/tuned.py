@@ -40,7 +40,7 @@ class UnknownRole(torch.optim.SGD):
 class Decayed(Task):
     """A small regression whose recipe has weight decay."""
 
-    recipe = {
+    recipe = {  # noqa: RUF012
         "steps": 24,
         "batch_size": 8,
         "evaluations": 8,

@@ -45,6 +45,11 @@ class Board:
     def hardware(self) -> list[str]:
         return sorted({kind for row in self.rows for kind in row.seeds.hardware})
 
+    @property
+    def is_sequential(self) -> bool:
+        """Whether its rows are compared by the anytime-valid test."""
+        return any(row.verdict.is_sequential for row in self.rows if row.verdict)
+
     @cached_property
     def plans(self) -> list[str]:
         return sorted({plan for row in self.rows for plan in row.seeds.plans})
@@ -83,11 +88,13 @@ def quantile_name(delta: float) -> str:
     return "median" if delta == 0.5 else f"{100 * (1 - delta):g}% quantile of"
 
 
-def build_boards(configurations: list[Group], options: Options) -> list[Board]:
-    """Ranked tables, those with the most rows and seeds first."""
+def build_boards(
+    configurations: list[Group], options: Options, labels: dict[str, str] | None = None
+) -> list[Board]:
+    """Returns ranked tables, the largest first. `labels` may name the row of each group."""
     _check_names(configurations, options)
     wanted = [found for found in configurations if options.task in (None, found.settings["task"])]
-    labels = _labels(wanted, options.by)
+    labels = labels or _labels(wanted, options.by)
     tables = [
         table
         for table in partition(wanted, lambda found: table_key(found.settings)).values()

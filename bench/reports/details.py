@@ -22,6 +22,7 @@ def comparisons(board: Board) -> Grid | None:
         return None
     verdicts = [row.verdict for row in rows]
     test = "sign test" if board.delta == 0.5 else "test of the seeds in the tail"
+    test = "anytime-valid " * board.is_sequential + test
     columns = [
         name_column(replace(board, rows=rows)),
         column("pairs", verdicts, lambda verdict: _number(verdict.paired.pairs, ",")),
@@ -135,7 +136,9 @@ def _forecast_cell(verdict: Verdict) -> Cell:
     if verdict.is_behind:
         return Cell("told", order=0)
     if verdict.p_value is None:
-        return Cell("no test", "the leader has seeds missing", math.inf)
+        return Cell("no test", "seeds are missing", math.inf)
+    if verdict.is_sequential:
+        return Cell("undecided", order=math.inf)
     if verdict.seeds_needed is None:
         return Cell("no forecast", "no gap in the leader's favour", math.inf)
     return Cell(f"about {verdict.seeds_needed:,}", order=verdict.seeds_needed)

@@ -18,6 +18,7 @@ from bench.probes.schedule import default_strata
 from bench.reports.seeds import Seeds, as_columns
 from bench.reports.tunings import TuningRecord, read_tunings
 from bench.results.folder import TRIAL_SEEDS
+from bench.results.sequential import read_sequential
 from bench.results.table import Results, read_results
 
 NAMING = ("group", "training", "command", "task", "optimizer", "data")
@@ -36,6 +37,7 @@ class Group:
     declared: Metrics
     trial_in: list[TuningRecord] = field(default_factory=list)
     won: list[TuningRecord] = field(default_factory=list)
+    is_sequential: bool = False  # whether its results decided how many seeds it got
 
     @property
     def group(self) -> str:
@@ -107,7 +109,8 @@ class Group:
 
     @cached_property
     def missing(self) -> int:
-        fresh = {seed for tuning in self.won for seed in tuning.fresh_seeds}
+        """Its planned seeds that have no result. With `seeds=auto`, a search cannot know its fresh ones."""
+        fresh = {seed for tuning in self.won for seed in tuning.fresh_seeds if not self.is_sequential}
         return len(fresh.union(self.seeds["seed"].tolist())) - len(self.seeds.done)
 
 
@@ -129,6 +132,9 @@ def groups_of(results: Path, stored: Results, corrupt: list[Path]) -> list[Group
             found[tuning.winner].won.append(tuning)
             for group in tuning.trial_groups & found.keys():
                 found[group].trial_in.append(tuning)
+    sequential = read_sequential(results, [each.training for each in found.values()], corrupt)
+    for each in found.values():
+        each.is_sequential = each.training in sequential
     return list(found.values())
 
 

@@ -1,5 +1,6 @@
 """The notes under a leaderboard: what its marks mean, and what not to conclude from it."""
 
+import math
 import re
 from collections.abc import Iterator
 
@@ -16,13 +17,21 @@ MOST_NAMED = 5
 def score_notes(board: Board) -> list[str]:
     rows = board.rows
     direction = "lower" if board.metric.larger_is_worse else "higher"
+    test = (
+        "an anytime-valid paired test at 5%, corrected for every pair of rows"
+        if board.is_sequential
+        else "an exact paired test at 5%, with Holm's correction"
+    )
     notes = {
         f"Ranked by the {board.ranked_by}; {direction} is better. Quantiles are on the bad side, and a "
         "diverged seed counts as the worst value. A bound that needs more seeds says how many.": True,
         f"A row needs {seeds_to_rank(board.delta)} seeds to be ranked by this quantile.": board.delta < 0.5
         and any(row.rank is None for row in rows),
-        f"≈ Not shown to be worse than the leader by an exact paired test at 5%, with Holm's correction. "
-        f"{_forecast(board)}": any(row.is_tied for row in rows),
+        f"≈ Not shown to be worse than the leader by {test}. {_forecast(board)}".strip(): any(
+            row.is_tied for row in rows
+        ),
+        "Seeds were added until rows were decided, so the comparisons with the leader are anytime-valid. A "
+        "row's own interval and bounds take its number of seeds as fixed.": board.is_sequential,
         f"† The best setting by {board.objective.label}, chosen on the seeds that also score it, "
         "which flatters it.": any(row.seeds_chose for row in rows),
         "‡ Tuned on other seeds than those that score it.": any(
@@ -89,11 +98,24 @@ def _forecast(board: Board) -> str:
     needed = [(row.label, row.verdict.seeds_needed) for row in board.rows if row.verdict and row.is_tied]
     named = [f"about {seeds:,} for {label}" for label, seeds in needed if seeds][:MOST_NAMED]
     ranked = sum(row.rank is not None for row in board.rows)
-    fewest = fewest_pairs(max(2, ranked), board.delta)
+    fewest = fewest_pairs(max(2, ranked), board.delta, board.is_sequential)
     is_hopeless = any(row.verdict and row.verdict.paired.pairs < fewest for row in board.rows)
     unless = " for this quantile, unless runs diverge" * (board.delta < 0.5)
     sentences = [f"Among {ranked} rows, fewer than {fewest} seeds never suffice{unless}."] * is_hopeless
-    return " ".join(sentences + [f"Seeds that would tell: {'; '.join(named)}."] * bool(named))
+    sentences += [f"Seeds that would tell: {'; '.join(named)}."] * bool(named)
+    return " ".join(sentences + _hidden_gaps(board) * board.is_sequential)
+
+
+def _hidden_gaps(board: Board) -> list[str]:
+    intervals = {
+        row.label: row.verdict.paired.difference_interval for row in board.rows if row.verdict and row.is_tied
+    }
+    named = [
+        f"{board.metric.show(interval[1])} for {label}"
+        for label, interval in intervals.items()
+        if interval and math.isfinite(interval[1])
+    ]
+    return [f"The leader's median lead is at most {'; '.join(named[:MOST_NAMED])}."] * bool(named)
 
 
 def clipping_notes(board: Board) -> list[str]:

@@ -1,6 +1,7 @@
 """Ranks, and which rows the data cannot tell from the leader."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,6 +11,12 @@ from bench.reports.rows import Row, Verdict
 from bench.reports.seeds import Seeds
 from bench.stats import Comparison, compare, holm, median, predicted_win_rate, quantile, seeds_for_win_rate
 from bench.stats.comparisons import Pair, are_equal, in_the_tail, paired_differences
+from bench.stats.sequential import (
+    in_the_running_tail,
+    seeds_to_decide,
+    sequential_interval,
+    sequential_p_value,
+)
 
 ALPHA = 0.05
 
@@ -35,16 +42,19 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
             first = position
         row.rank = first + 1
     if len(ranked) > 1:
-        _judge(ranked[0], ranked[1:], metric, delta)
+        is_sequential = any(row.chosen.is_sequential for row in ranked)
+        (_judge_sequentially if is_sequential else _judge)(ranked[0], ranked[1:], metric, delta)
     return ranked
 
 
-def fewest_pairs(rows: int, delta: float) -> int:
+def fewest_pairs(rows: int, delta: float, is_sequential: bool) -> int:
     """With fewer pairs than this, not even winning every one is significant among so many rows.
 
     A tail's test counts only the 2nδ values beyond the joint quantile, unless more than that diverged.
     """
-    wins = seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+    wins = (
+        seeds_to_decide(rows, ALPHA) if is_sequential else seeds_for_win_rate(1.0, ALPHA / _family(rows)) or 0
+    )
     return math.ceil(wins / (2 * delta) - 1e-9)
 
 
@@ -68,6 +78,23 @@ def _judge(leader: Row, others: list[Row], metric: Metric, delta: float) -> None
         else:
             win_rate = predicted_win_rate(paired_differences(*pair))
             row.verdict = Verdict(values, p_value, False, _seeds_needed(test, win_rate, ALPHA / family))
+
+
+def _judge_sequentially(leader: Row, others: list[Row], metric: Metric, delta: float) -> None:
+    """Judges rows whose results decided their number of seeds, on which a fixed-sample test errs too often.
+
+    The test takes the pairs in their order, so it cannot pass over a missing seed of either row.
+    """
+    rows = len(others) + 1
+    for row in others:
+        pair = pair_seeds(leader.seeds, row.seeds, metric)
+        values = compare(*pair)
+        test = values if delta == 0.5 else compare(*in_the_running_tail(*pair, delta))
+        is_whole = not (leader.chosen.missing or row.chosen.missing)
+        p_value = sequential_p_value(test.wins, test.losses, rows) if is_whole else None
+        interval = sequential_interval(paired_differences(*pair), rows, ALPHA) if is_whole else None
+        is_behind = p_value is not None and p_value <= ALPHA and row.rank != 1
+        row.verdict = Verdict(replace(values, difference_interval=interval), p_value, is_behind, None, True)
 
 
 def pair_seeds(a: Seeds, b: Seeds, metric: Metric) -> Pair:

@@ -24,6 +24,7 @@ MEDIANS = (
 
 def row_record(board: Board, row: Row) -> dict[str, Any]:
     verdict = row.verdict
+    gap = verdict.paired.difference_interval if verdict else None
     return {
         "rank": row.rank,
         **_heading(row),
@@ -46,8 +47,11 @@ def row_record(board: Board, row: Row) -> dict[str, Any]:
         "seeds_chose_setting": row.seeds_chose,
         "behind": row.is_behind,
         "tied_with_leader": row.is_tied if verdict else None,
+        "test": ("sequential" if verdict.is_sequential else "fixed") if verdict else None,
         "p_value": verdict.p_value if verdict else None,
         "behind_by": verdict.paired.difference if verdict else None,
+        "behind_by_low": gap[0] if gap else None,
+        "behind_by_high": gap[1] if gap else None,
         "probability_leader_better": verdict.paired.probability_of_improvement if verdict else None,
         "seeds_to_tell": verdict.seeds_needed if verdict else None,
         "setting": hyperparameters(row.settings),

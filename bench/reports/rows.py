@@ -24,9 +24,10 @@ class Verdict:
     """The leader against a row: `wins` are the leader's."""
 
     paired: Comparison  # of the values themselves
-    p_value: float | None  # corrected for every pair of rows; None while the leader has seeds missing
+    p_value: float | None  # corrected for every pair of rows; None where missing seeds allow no test
     is_behind: bool
     seeds_needed: int | None
+    is_sequential: bool = False  # whether the test and the interval are the anytime-valid ones
 
 
 @dataclass

@@ -40,7 +40,7 @@ def assert_in_every_form(results, *phrases):
 
 
 def csv_rows(results):
-    return pd.read_csv(results.path / "report" / "leaderboard.csv", index_col="label")
+    return pd.read_csv(results.path / "report" / "leaderboard.csv", index_col="label", keep_default_na=False)
 
 
 def board_of_sweep(runs):
@@ -190,7 +190,7 @@ def test_a_difference_in_weight_decay_stands_beside_the_name(results, first, sec
     for optimizer, score, (value, kind) in (("adam", 1, first), ("adamw", 2, second)):
         runs += results.add(optimizer, [score], summary={"weight_decay": {"value": value, "kind": kind}})
     assert [row["recipe"] for row in rows(results).values()] == recipes
-    assert csv_rows(results)["recipe"].fillna("").tolist() == recipes
+    assert csv_rows(results)["recipe"].tolist() == recipes
     if recipes[0]:
         assert_in_every_form(results, recipes[0], recipes[1])
         assert f"adam ({recipes[0]}):" in board_of_sweep(runs)

@@ -62,13 +62,13 @@ class Slurm(Launcher):
             raise InputError("accelerator=cuda, but the jobs ask for no GPU. Add launcher.gpus=1.")
         return super().configure(overrides)
 
-    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
+    def preview(self, plan: Plan, missing: list[Run], study: Study) -> tuple[str, list[str]]:
         try:
             queued, size, doubt = submissions.queued(plan.results), client.most_array_tasks(), ""
         except (InputError, WorkError):
             queued, size = [], client.DEFAULT_ARRAY_SIZE
             doubt = " Slurm does not answer here, so its queue and MaxArraySize are unknown."
-        work, folder = self._work(plan, study, queued, size), submissions.new_folder(plan.results)
+        work, folder = self._work(plan, missing, study, queued, size), submissions.new_folder(plan.results)
         ids: list[str] = []
         texts = []
         for part, text in self._scripts(work, folder, folder / "code", ids) if work.needs_submitting else []:
@@ -81,7 +81,10 @@ class Slurm(Launcher):
         if self._launches <= self._past:  # its runs have had their turn, and those that crashed stay so
             return Launch()
         client.require("sbatch")
-        work = self._work(plan, study, submissions.queued(plan.results), client.most_array_tasks())
+        queued = submissions.queued(
+            plan.results
+        )  # first: a run that ends meanwhile is then no longer missing
+        work = self._work(plan, plan.missing(), study, queued, client.most_array_tasks())
         with plan.announced():
             if not work.needs_submitting:
                 jobs = job_ids(work.awaited + work.last_jobs) if work.awaited else []
@@ -101,8 +104,8 @@ class Slurm(Launcher):
         )
         return Launch(jobs=[*job_ids(work.awaited), *jobs], note=note)
 
-    def _work(self, plan: Plan, study: Study, queued: list[Queued], size: int) -> Work:
-        missing = {run.id: run for run in plan.missing()}
+    def _work(self, plan: Plan, runs: list[Run], study: Study, queued: list[Queued], size: int) -> Work:
+        missing = {run.id: run for run in runs}
         awaited = [entry for entry in queued if any(run in missing for run in entry.runs)]
         taken = {run for entry in awaited for run in entry.runs}
         by_shape = defaultdict(list)

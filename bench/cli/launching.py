@@ -4,7 +4,6 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from bench.cli import Result, console
 from bench.cli.progress import progress_bar
@@ -100,7 +99,7 @@ def _dry_run(study: Study, launcher: Launcher) -> Result:
         for group, label in list(labels(configurations).items())[:MOST_CONFIGURATIONS]
     ]
     lines += [f"… and {len(planned) - len(lines):,} more"] * (len(planned) > len(lines))
-    sentence, scripts = launcher.preview(replace(plans[-1], runs=missing), study) if missing else ("", [])
+    sentence, scripts = launcher.preview(plans[-1], missing, study) if missing else ("", [])
     total, done, later = planned.total(), planned.total() - len(missing), []
     if (tuning := study.tuning) and not progress.is_scoring:
         runs_of_a_trial = [

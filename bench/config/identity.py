@@ -16,11 +16,11 @@ def digest(value: Any) -> str:
 
 
 def _by_value(value: Any) -> Any:
+    if isinstance(value, float):
+        return int(value) if value.is_integer() else value
     if isinstance(value, dict):
         return {key: _by_value(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_by_value(item) for item in value]
-    return int(value) if isinstance(value, float) and value.is_integer() else value
+    return [_by_value(item) for item in value] if isinstance(value, (list, tuple)) else value
 
 
 def bare_name(name: str) -> str:

@@ -19,7 +19,7 @@ from bench.config.identity import Configuration, Run, bare_name
 from bench.config.overrides import flatten, spell
 from bench.config.process_layout import launched_shape
 from bench.config.run_config import RunConfig, Versions
-from bench.config.settings import Placement, Recipe, build, dotted_keys
+from bench.config.settings import Model, Placement, Recipe, build, dotted_keys
 from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError, unknown
 from bench.plugins.finding import described
@@ -28,6 +28,8 @@ from datamodules.sources import DataError, Source, identify
 DEFAULTS = {"task": "ptb_small", "optimizer": "adagrad_norm"}
 KINDS = ("task", "optimizer", "schedule")
 MOST_SAMPLES = 4096  # in a batch of a problem with known answers
+
+_built: dict[tuple[type, str], Any] = {}
 
 
 def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, planning: bool = False) -> Run:
@@ -46,8 +48,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     schedule = find_other("schedule", task.schedule_with(overrides))
     _refuse_unknown(given, [task, optimizer, schedule])
 
-    recipe = build(Recipe, {key: given[key] for key in given if key in dotted_keys(Recipe)})
-    placement = build(Placement, {key: given[key] for key in given if key in dotted_keys(Placement)})
+    recipe, placement = _shared(Recipe, given), _shared(Placement, given)
     hardware = hardware or this_machine(planning)
     accelerator = hardware.accelerator(placement.accelerator)
     if task.has_known_answers:
@@ -80,7 +81,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     config = RunConfig.model_validate({key: value for key, value in recipe if key != "seed"} | derived)
     configuration = Configuration(
         config=config,
-        placement=placement.model_copy(update={"accelerator": accelerator}),
+        placement=_shared(Placement, given | {"accelerator": accelerator}),
         has_known_answers=task.has_known_answers,
         objective=task.objective,
         data=data.label if data else None,
@@ -119,10 +120,20 @@ def varied(
 
 def forget() -> None:
     """Drops what was read of the user's data and plug-ins, which may have been edited since."""
+    _built.clear()
     _identify.cache_clear()
     _check_is_folder.cache_clear()
     described.cache_clear()
     installed_version.cache_clear()
+
+
+def _shared(model: type[Model], given: dict[str, Any]) -> Model:
+    """Builds a model from its part of the settings, once for all the configurations that agree in that."""
+    keys = dotted_keys(model)
+    own = {key: value for key, value in given.items() if key in keys}
+    if (key := (model, repr(own))) not in _built:
+        _built[key] = build(model, own)
+    return _built[key]
 
 
 def _task_defaults(task: TaskSpec, overrides: dict[str, Any]) -> dict[str, Any]:

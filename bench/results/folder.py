@@ -69,7 +69,7 @@ class RunFolder:
 
     @classmethod
     def of(cls, results: Path, run_id: str) -> RunFolder:
-        return cls(results / "runs" / run_id)
+        return cls(results.joinpath("runs", run_id))
 
     @property
     def checkpoint(self) -> Path:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from bench.config.hardware import Hardware
-from bench.config.identity import Configuration
+from bench.config.identity import Configuration, Run
 from bench.config.resolve import resolve
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
@@ -24,8 +24,8 @@ class Launcher(ABC):
         return resolve(self.defaults | overrides, self.hardware, planning=True).configuration
 
     @abstractmethod
-    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
-        """Returns what `launch` would do with a plan of missing runs, in a sentence, and its job scripts."""
+    def preview(self, plan: Plan, missing: list[Run], study: Study) -> tuple[str, list[str]]:
+        """Returns what `launch` would do with a plan's `missing` runs, in a sentence, and its job scripts."""
 
     @abstractmethod
     def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:

@@ -29,8 +29,8 @@ class Local(Launcher):
         self.hardware, self.defaults, self._workers = this_machine(), {}, workers
         self._idle: list[Worker] = []  # between the plans of a study
 
-    def preview(self, plan: Plan, study: Study) -> tuple[str, list[str]]:
-        return f"They would run on this machine, {len(self.slots(plan.runs))} at a time.", []
+    def preview(self, plan: Plan, missing: list[Run], study: Study) -> tuple[str, list[str]]:
+        return f"They would run on this machine, {len(self.slots(missing))} at a time.", []
 
     def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:
         runs = plan.missing()

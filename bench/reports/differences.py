@@ -54,7 +54,9 @@ def search_differences(tunings: Sequence[TuningRecord | None]) -> list[str]:
         if not tuning:
             return "not tuned" if searches else ""
         search = _search(tuning)
-        return ", ".join(search[key] for key in keys if key in search) or "nothing further" * bool(keys)
+        shared = [search[key] for key in keys if all(key in other for other in searches)]
+        further = [search[key] for key in keys if key in search and search[key] not in shared]
+        return ", ".join(shared + [f"also searched {' and '.join(further)}"] * bool(further))
 
     return list(map(describe, tunings))
 

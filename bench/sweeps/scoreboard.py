@@ -85,7 +85,9 @@ def _differences(outcome: SweepResult, names: dict[str, str]) -> tuple[dict[str,
             unsaid = brief({key: value for key, value in recipe.items() if key not in said})
             recipes[found.group] = f" ({unsaid})" if unsaid else ""
         searches = search_differences([found.tuning for found in of_task])
-        notes.append(search_note([names[found.group] for found in of_task], searches))
+        short = [found.settings["optimizer"] for found in of_task]
+        full = [names[found.group] for found in of_task]
+        notes.append(search_note(short if len(set(short)) == len(short) else full, searches))
     return recipes, notes
 
 

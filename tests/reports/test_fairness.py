@@ -243,6 +243,13 @@ def test_a_difference_in_search_stands_in_every_form(results, change, searches):
     assert f"adam: {searches[1]}." in board_of_sweep(runs)
 
 
+def test_a_setting_that_only_one_row_searched_is_named(results):
+    tune(results, "amsgrad", 1)
+    search = {"optimizer.lr": {"log": [1, 9]}, "optimizer.beta1": {"linear": [0.5, 0.9]}}
+    tune(results, "adam", 2, search=search | {"clip": {"log": [0.1, 10]}})
+    assert [row["search"] for row in rows(results).values()] == ["", "also searched clip log [0.1, 10]"]
+
+
 def test_a_trial_that_was_stopped_early_counts_as_tried_but_has_no_score(results):
     _, trials = tune(results, "adam", 1)
     assert "best of 1" in written_after_report(results, "index.html")

@@ -5,6 +5,7 @@ import signal
 import socket
 import traceback
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from bench.config.identity import Run
@@ -12,16 +13,19 @@ from bench.config.process_layout import ProcessLayout
 from bench.errors import InputError, WorkError
 from bench.launch.process_setup import connected, tuned_process
 from bench.launch.signals import Stop
+from bench.metrics import USUAL_SCORES
 from bench.plugins.executed import running_only
 from bench.plugins.registered import register_pickled
 from bench.plugins.sources import check_packages, check_unchanged
 from bench.plugins.tracebacks import explain
 from bench.processes import import_without_gc
 from bench.results import log
-from bench.results.folder import folder_of, has_ended
+from bench.results.folder import TRIAL_SEEDS, folder_of, has_ended
 from bench.results.lease import BusyError, Lease
 from bench.tracking.logs import Follow
 from bench.training.collectives import Ranks
+from bench.training.optimizer_failure import rejection
+from bench.training.plan import StepPlan
 from bench.training.session import OnProgress, Outcome, PreparedRun, Session
 from datamodules.errors import DataError
 from optimizers import OptimizerError
@@ -72,7 +76,7 @@ def _prepare(run: Run, ranks: Ranks) -> PreparedRun:
     try:
         if configuration.pickled:
             register_pickled(configuration.sources["optimizer"], configuration.pickled)
-        return engine.prepare(run, ranks)
+        return _prepared_by(engine, run, ranks)
     except (DataError, OptimizerError) as error:
         raise InputError(str(error)) from None
     except (InputError, WorkError):
@@ -80,6 +84,20 @@ def _prepare(run: Run, ranks: Ranks) -> PreparedRun:
     except Exception as error:
         kind = InputError if run.configuration.files else WorkError
         raise kind(explain(error, tuple(run.configuration.files))) from error
+
+
+def _prepared_by(engine: ModuleType, run: Run, ranks: Ranks) -> PreparedRun:
+    """Has the engine prepare a run. A trial whose values the optimizer rejects will end as diverged.
+
+    `tune` chose those values, and not the user. As a crash, the trial would hold up its search for good.
+    """
+    try:
+        return engine.prepare(run, ranks)
+    except (ValueError, AssertionError) as error:
+        if run.seed not in TRIAL_SEEDS or not (cause := rejection(error)):
+            raise
+        outcome = Outcome("diverged", details={"cause": cause})
+        return PreparedRun(lambda _: outcome, StepPlan(), USUAL_SCORES)
 
 
 def _on_all_ranks(ranks: Ranks, attempt: Callable[[], Any]) -> Any:

@@ -145,7 +145,7 @@ def numbers(values: dict[str, Any]) -> dict[str, Any]:
 
 def _batch_rows(folder: RunFolder, summary: dict[str, Any]) -> pd.DataFrame:
     seeds = planned = pd.DataFrame({"seed": range(summary["seed"], summary["seed"] + summary["seeds"])})
-    if summary["status"] in DONE:
+    if summary["status"] == "finished":
         seeds = folder.read_seeds()
         if not (seeds["seed"].equals(planned["seed"]) and seeds["status"].isin(DONE).all()):
             raise CorruptError

@@ -15,7 +15,7 @@ from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError
 from bench.sweeps.experiment import Listed
 from bench.sweeps.options import MOST_RUNS, MOST_SEEDS
-from bench.sweeps.request import setting_of, short_name, short_names
+from bench.sweeps.request import is_covered, setting_of, short_name, short_names
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,7 @@ def _block(given: dict[str, Any], task: str, optimizer: str) -> Block:
     }
     own_settings, own_ranges = _settings_and_ranges(own, optimizer_spec, name)
     settings, ranges = (  # what is said of this optimizer alone outranks what is said of all
-        {key: value for key, value in part.items() if key not in own_settings | own_ranges}
+        {key: value for key, value in part.items() if not is_covered(key, own_settings | own_ranges)}
         for part in _settings_and_ranges(shared, optimizer_spec, name)
     )
     if len(swept) > 1:

@@ -1,6 +1,7 @@
 """What the user asked for: the command line, on top of an experiment file."""
 
 from collections import defaultdict
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
@@ -14,7 +15,6 @@ from bench.sweeps import yamlfile
 from bench.sweeps.experiment import is_range, read_experiment
 from bench.sweeps.options import SweepOptions, TuneOptions
 
-FORMS = ("linear", "log", "log_complement", "choice")  # of a range: search.<setting>.<form>
 RIVALS = {"steps": "epochs", "epochs": "steps", "seed": "seeds", "seeds": "seed"}
 
 Options = TypeVar("Options", bound=SweepOptions)
@@ -66,30 +66,32 @@ def setting_of(key: str) -> str:
     """Returns `lr` for `lr` or `search.lr.log`, and `betas.0` for `search.betas.0.linear`."""
     if not key.startswith("search."):
         return key
-    name, _, form = key.removeprefix("search.").removeprefix("optimizer.").rpartition(".")
-    return (
-        name
-        if form in FORMS or (name not in ("", "schedule") and not form.isdigit())
-        else f"{name}.{form}".lstrip(".")
-    )
+    parts = key.removeprefix("search.").removeprefix("optimizer.").split(".")
+    is_part_of_name = parts[-1].isdigit() or parts[:-1] in ([], ["schedule"], ["task"])  # the form is missing
+    return ".".join(parts if is_part_of_name else parts[:-1])
+
+
+def is_covered(setting: str, others: Collection[str]) -> bool:
+    """Whether `others` has this setting, or the whole list of which it is an item."""
+    whole, _, index = setting.rpartition(".")
+    return setting in others or (index.isdigit() and whole in others)
 
 
 def _on_top(given: dict[str, Any], stored: dict[str, Any]) -> dict[str, Any]:
     """The command line wins, also over what the file says of one optimizer alone."""
     in_file, chosen = short_names(stored), short_names(stored | given)
-    said = defaultdict(set)  # the hyperparameters that it gives a value or a range
+    said: dict[str, set[str]] = defaultdict(set)  # the settings with a value or a range, by their optimizer
     for key in given:
-        head, _, rest = f"optimizer.{key}".partition(".") if key.startswith("search.") else key.partition(".")
-        said[head].add(setting_of(rest))
+        head, _, rest = key.partition(".")
+        owner, own = (head, rest) if head in chosen else ("", key.removeprefix("optimizer."))
+        said[owner].add(setting_of(own))
 
     def is_replaced(key: str) -> bool:
         head, _, rest = key.partition(".")
         if head in in_file:
-            return head not in chosen or setting_of(rest) in said[head] | said["optimizer"]
-        if head in ("optimizer", "search") and rest:
-            return setting_of(key.removeprefix("optimizer.")) in said["optimizer"] or setting_of(key) in given
-        if key in said["optimizer"] and any(setting_of(other) == key != other for other in given):
-            return True  # a value in the file, such as clip, that is now searched
+            return head not in chosen or is_covered(setting_of(rest), said[head] | said[""])
+        if key not in given and is_covered(setting_of(key.removeprefix("optimizer.")), said[""]):
+            return True
         if head == "schedule" and given.get("schedule", stored.get("schedule")) != stored.get("schedule"):
             return True
         return RIVALS.get(key) in given or (head == "launcher" and given.get("launcher") == "local")

@@ -102,15 +102,23 @@ class Search:
         return self.ranges | {key: Range("log", [min(tried), max(tried)])}
 
     def edges(self) -> list[str]:
-        """Returns the settings whose best value may lie beyond what was tried."""
+        """Returns the settings whose best value may lie beyond what was tried.
+
+        The range of a role spans all its usual values, so only its ends count. The step size's has no ends.
+        """
         assert self.winner
         found = []
         for key, span in self.ranges.items():
-            if span.form != "choice" and key not in self.no_effect:
-                best, tried = self.winner[key], [point[key] for point in self.points]
-                is_last = best == max(tried) or (best == min(tried) and span.values[0] != 0)
-                if is_last or (key != self.space.step_size and span.is_near_end(best)):
-                    found.append(key)
+            if span.form == "choice" or key in self.no_effect:
+                continue
+            best, tried = self.winner[key], [point[key] for point in self.points]
+            is_outermost = best == max(tried) or (best == min(tried) and span.values[0] != 0)
+            if key == self.space.step_size:
+                is_edge = is_outermost
+            else:
+                is_usual = key in self.space.roles and key not in self.space.given
+                is_edge = span.is_near_end(best) or (is_outermost and not is_usual)
+            found += [key] * is_edge
         return found
 
     def _bracket(self, key: str) -> Rounds:

@@ -9,7 +9,7 @@ from bench.config.overrides import spell
 from bench.config.specs import OptimizerSpec, Spec
 from bench.errors import InputError, unknown
 from bench.sweeps.grid import Block
-from bench.sweeps.request import FORMS
+from bench.sweeps.request import is_covered
 from optimizers.roles import items_of
 
 Scale = Callable[[float], float]
@@ -19,6 +19,7 @@ SCALES: dict[str, tuple[Scale, Scale]] = {  # to and from the scale on which poi
     "log": (math.log, math.exp),
     "log_complement": (lambda value: -math.log1p(-value), lambda scaled: -math.expm1(-scaled)),
 }
+FORMS = (*SCALES, "choice")
 ROLE_RANGES = {  # for every optimizer, ours or not
     "step_size": ("log", 1e-10, 1e8),  # only the bounds within which its range is found
     "momentum": ("log_complement", 0.0, 0.99),
@@ -83,23 +84,15 @@ def search_space(block: Block, schedule: Spec) -> Space:
     for key in block.ranges.keys() & block.settings.keys():
         raise InputError(f"{optimizer.name}'s {short_key(key)} has both a value and a range. Keep one.")
 
-    def is_free(key: str) -> bool:
-        whole = ".".join(key.split(".")[:2])  # `optimizer.betas`, for one of its items
-        is_fixed = key in block.settings or whole in block.settings
-        return not (is_fixed or whole in block.ranges or whole.partition(".")[2] in optimizer.fixed)
-
-    written = {key: span for key, span in own.items() if is_free(key)} | block.ranges
+    decided = {*block.settings, *block.ranges, *(f"optimizer.{name}" for name in optimizer.fixed)}
+    written = {key: span for key, span in own.items() if not is_covered(key, decided)} | block.ranges
     ranges: dict[str, Range] = {}
     for key in [*roles, *sorted(written.keys() - roles.keys())]:
         if key in written:
             ranges[key] = _written_range(key, written[key], block, schedule)
             if roles.get(key) in ("momentum", "second_moment"):
                 _check_is_rate(key, ranges[key])
-        elif (
-            is_free(key)
-            and key.rpartition(".")[0] not in own
-            and (span := _role_range(roles[key], block, ranges))
-        ):
+        elif not is_covered(key, {*decided, *own}) and (span := _role_range(roles[key], block, ranges)):
             ranges[key] = span
     roles = {key: role for key, role in roles.items() if key in ranges}
     return Space(

@@ -32,7 +32,8 @@ def trial_scores(outcome: SweepResult) -> dict[str, Score]:
             columns = finished.T.to_numpy().tolist()
         else:
             continue
-        sign = folder_of(own[0][0]).read_declared()[trial.objective].sign
+        declared = folder_of(own[0][0]).read_declared()  # a trial that was never built declared little
+        sign = declared[trial.objective].sign if trial.objective in declared else 1
         objective, loss = (
             trial_score([math.nan if value is None else way * value for value in values])
             for way, values in zip((sign, 1), columns, strict=True)

@@ -1,7 +1,7 @@
 """Carries the searches of `tune` through the results folder: their trials as plans, and their records."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,8 +10,9 @@ from bench.config.identity import Configuration, digest
 from bench.config.resolve import varied
 from bench.config.specs import OptimizerSpec, Spec
 from bench.errors import InputError
+from bench.metrics import Metric
 from bench.results.files import write_json
-from bench.results.folder import FORMAT, TRIAL_SEEDS
+from bench.results.folder import FORMAT, TRIAL_SEEDS, RunFolder, folder_of
 from bench.sweeps.grid import Block, check_size
 from bench.sweeps.options import TuneOptions
 from bench.sweeps.plan import Plan, make_plan
@@ -52,6 +53,13 @@ class Decision:
     winner: Configuration | None = None
     record: dict[str, Any] | None = None
 
+    def save(self) -> None:
+        """Writes its record, if it has a winner, for reports to read."""
+        if self.winner and (record := self.record):
+            method = [record["method"]] * (record["method"] != "full")
+            name = digest([record["trial_groups"], record["trial_seeds"], *method])
+            write_json(self.winner.placement.results / "tuning" / f"{name}.json", record)
+
 
 @dataclass(frozen=True)
 class Tuning:
@@ -88,66 +96,51 @@ class Tuning:
                 try:
                     wanted[index] = flows[index].send([scores[trial.group] for trial in own])
                 except StopIteration:
-                    decisions[index] = self._decide(entrant, searches[index], outcome, own[0], fresh_seeds)
+                    decisions[index] = self._decide(entrant, searches[index], fresh_seeds)
         return [decisions[index] for index in sorted(decisions)]
 
     def changed(self, change: Callable[[Configuration], Configuration]) -> "Tuning":
         return replace(self, entrants=[replace(each, base=change(each.base)) for each in self.entrants])
 
-    def _decide(
-        self, entrant: Entrant, search: Search, outcome: SweepResult, last: Configuration, fresh_seeds: int
-    ) -> Decision:
-        """Records a search's winner. `last` is one of its trials in `outcome`."""
-        title, tried = self._title(entrant), len(search.points)
+    def _decide(self, entrant: Entrant, search: Search, fresh_seeds: int) -> Decision:
+        title = self._title(entrant)
         if not search.winner:
+            cause = self._first_run(entrant.trial(search.points[-1]))[1].get("cause")
             on = " on half of their seeds or more" * (self.trial_seeds > 1)
-            fix = (
-                "Read a trial's log: see `status`."
-                if search.space.step_size
-                else "Lower the range, with search.lr.log=."
-            )
-            return Decision(f"{title}: all {tried} trials diverged{on}. {fix}")
-        winner, metric = entrant.trial(search.winner), outcome.metrics_of(last.group)[last.objective]
-        steps = max(
-            each.get("planned_steps") or 0 for each in outcome.summaries if each["group"] == last.group
-        )
-        edge, idle = list(map(short_key, search.edges())), list(map(short_key, search.no_effect))
+            words = [f"{title}: all {len(search.points)} trials diverged{on}.", cause and f"In one, {cause}."]
+            words.append(not search.space.step_size and "Lower the range, with search.lr.log=.")
+            return Decision(" ".join(filter(None, words)))
+        winner = entrant.trial(search.winner)
+        folder, summary = self._first_run(winner)
+        metric = folder.read_declared()[winner.objective]
+        run_steps = summary.get("planned_steps") or 0
         record = {
             "format": FORMAT,
             "task": winner.config.task.name,
             "optimizer": winner.config.optimizer.name,
             "objective": metric.name,
             "method": self.method,
-            "search": {key: {span.form: span.values} for key, span in search.ranges_tried().items()},
-            "roles": search.space.roles,
-            "given": search.space.given,
+            "search": {
+                short_key(key): {span.form: span.values} for key, span in search.ranges_tried().items()
+            },
+            "roles": {short_key(key): role for key, role in search.space.roles.items()},
+            "given": list(map(short_key, search.space.given)),
             "trials": self.trials,
-            "budget_steps": math.ceil(budget(self.trials, self.method) * steps) * self.trial_seeds,
+            "budget_steps": math.ceil(budget(self.trials, self.method) * run_steps) * self.trial_seeds,
             "trial_groups": [entrant.trial(point).group for point in search.points],
             "finished_groups": [entrant.trial(point).group for point in search.finished],
             "trial_seeds": list(self.seeds),
             "winner": winner.group,
             "fresh_seeds": list(range(fresh_seeds)),
-            "edge": edge,
-            "no_effect": idle,
+            "edge": list(map(short_key, search.edges())),
+            "no_effect": list(map(short_key, search.no_effect)),
         }
-        name = digest(
-            [record["trial_groups"], record["trial_seeds"], *[self.method] * (self.method != "full")]
-        )
-        write_json(outcome.plan.results / "tuning" / f"{name}.json", record)
+        return Decision(f"{title}: " + "\n  ".join(_findings(search, metric)), winner, record)
 
-        best = [
-            f"{short_key(key)}={value}" for key, value in search.winner.items() if key not in search.no_effect
-        ]
-        score = f"{metric.label} {metric.show(metric.sign * search.winning_score[0])}"
-        lines = [f"{' '.join(best)} is the best of {plural(tried, 'trial')}, with {score}."] * bool(best)
-        if idle:
-            lines.append(f"{', '.join(idle)} has no effect: trials that differ in it tie exactly.")
-        if edge:
-            lines.append(
-                f"At an edge of what was tried: {', '.join(edge)}. Widen the range, or raise trials."
-            )
-        return Decision(f"{title}: " + "\n  ".join(lines), winner, record)
+    def _first_run(self, trial: Configuration) -> tuple[RunFolder, dict[str, Any]]:
+        """Returns the folder and the summary of a trial's first seed."""
+        folder = folder_of(make_plan([trial], self.seeds).runs[0])
+        return folder, folder.read_summary() or {}
 
     def _title(self, entrant: Entrant) -> str:
         """Returns its task and optimizer, and what tells it from their other searches, as `clip=1` may."""
@@ -155,6 +148,20 @@ class Tuning:
         siblings = [other.base for other in self.entrants if other.base.sources == base.sources]
         own = [word for word in base.command if any(word not in other.command for other in siblings)]
         return " ".join([base.config.task.name, base.config.optimizer.name, *own])
+
+
+def _findings(search: Search, metric: Metric) -> Iterator[str]:
+    """Yields sentences on a search that has a winner."""
+    assert search.winner
+    if best := [
+        f"{short_key(key)}={value}" for key, value in search.winner.items() if key not in search.no_effect
+    ]:
+        score = f"{metric.label} {metric.show(metric.sign * search.winning_score[0])}"
+        yield f"{' '.join(best)} is the best of {plural(len(search.points), 'trial')}, with {score}."
+    if idle := ", ".join(map(short_key, search.no_effect)):
+        yield f"{idle} has no effect: trials that differ in it tie exactly."
+    if edges := ", ".join(map(short_key, search.edges())):
+        yield f"At an edge of what was tried: {edges}. Widen the range, or raise trials."
 
 
 def plan_tuning(grid: list[Block], options: TuneOptions, configure: Configure) -> Tuning:

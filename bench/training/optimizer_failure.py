@@ -13,6 +13,7 @@ import torch.distributed as dist
 from bench.errors import InputError, WorkError
 from bench.plugins.tracebacks import explain
 from bench.results.folder import RAISED
+from optimizers import registry
 from optimizers.errors import OptimizerError
 
 # Wrong input, and faults of the machine or of what is installed on it. Another attempt may end otherwise.
@@ -50,6 +51,15 @@ def optimizer_failure(error: Exception, step: int, entries: Functions, exits: Fu
     if crossings and crossings[-1] and may_be_a_result(error):
         return f"{RAISED} at step {step}: {explain(error)}"
     return None
+
+
+def rejection(error: Exception) -> str | None:
+    """Returns the cause to store if an optimizer's constructor raised `error`, and otherwise None."""
+    codes = {frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__)}
+    is_ours = isinstance(error, OptimizerError) and not isinstance(error.__cause__, ValueError)
+    if is_ours or not codes & {_code(registry.create), _code(registry.batched)}:
+        return None
+    return f"{RAISED} when it was built: {explain(error)}"
 
 
 def _code(function: Any) -> CodeType | None:

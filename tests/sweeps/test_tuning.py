@@ -59,8 +59,9 @@ def test_tune_chooses_on_trials_and_scores_on_fresh_seeds(tmp_path):
     assert "is the best of 7 trials" in call("tune", tmp_path, *arguments, "trials=7").text
     more = document("tune", tmp_path, *arguments, "trials=9", "dry_run=true")
     assert (more["planned"], more["done"]) == (18, 14)
+    document("tune", tmp_path, *arguments, "trials=7", "seeds=50", "dry_run=true")  # it must promise no seeds
     (table,) = document("report", tmp_path, "figures=0")["tables"]
-    assert [row["seeds"] for row in table["rows"]] == [6, 6]
+    assert [(row["seeds"], row["missing"]) for row in table["rows"]] == [(6, 0)] * 2
 
 
 @pytest.mark.parametrize(
@@ -86,6 +87,7 @@ def test_the_choice_is_made_on_validation_data_and_a_whole_budget(tmp_path, resu
     assert words in choice.sentence
     assert choice.winner == (None if winner is None else runs[winner].configuration)
     assert ("edge" in choice.sentence) == (winner == 1)
+    choice.save()
     assert len(list(tmp_path.glob("tuning/*"))) == (winner is not None)
 
 
@@ -212,6 +214,44 @@ def test_a_search_that_is_stopped_anywhere_goes_on_with_the_same_trials(tmp_path
     assert stops >= 7
     assert answer.json["tuning"] == unbroken["tuning"]
     assert numbers(answer.json["runs"]) == numbers(unbroken["runs"])
+
+
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize("more", [QUADRATIC, (*QUADRATIC, "trial_seeds=3"), (*TASK, "method=halving")])
+def test_a_trial_that_the_constructor_rejects_is_the_worst(tmp_path, more):
+    arguments = [*more, f"optimizer={tuned.__file__}:Choosy", "trials=6", "seeds=1"]
+    found = document("tune", tmp_path, *arguments)
+    rejected = [
+        run["config"]["optimizer"]["lr"] for run in found["trials"] if "at most" in run.get("cause", "")
+    ]
+    assert rejected == [1, 100]
+    assert found["runs"][0]["config"]["optimizer"]["lr"] in (0.1, 0.01)
+    assert document("report", tmp_path, "figures=0")["corrupt"] == []
+
+    answer = call("tune", tmp_path, *arguments, "optimizer.sane=false")
+    assert answer.status == 1
+    assert "all 6 trials diverged" in answer.text
+    assert "lr must be at most 0.5" in answer.text
+    assert "lr must be at most 0.5" in refusal("sweep", tmp_path, *QUADRATIC, arguments[-3], "optimizer.lr=1")
+
+
+def test_the_command_line_outranks_a_files_value_or_range_in_each_form(tmp_path):
+    text = "optimizer: torch.optim:Adam\noptimizer.betas.0: 0.3\nclip: 2\n"
+    text += "search.schedule.warmup.linear: [0, 10]\n"
+    (tmp_path / "e.yaml").write_text(text)
+    (filed,) = first_trials(f"experiment={tmp_path / 'e.yaml'}", "optimizer.lr=1", "trials=1")
+    assert (filed.optimizer.settings["betas"][0], filed.clip, filed.schedule.settings["warmup"]) == (
+        0.3,
+        2,
+        5,
+    )
+    typed = ["optimizer.betas=[0.5,0.6]", "search.clip.log=[1,100]", "schedule.warmup=7", "optimizer.lr=1"]
+    (found,) = first_trials(f"experiment={tmp_path / 'e.yaml'}", *typed, "trials=1")
+    assert (found.optimizer.settings["betas"], found.clip, found.schedule.settings["warmup"]) == (
+        [0.5, 0.6],
+        10,
+        7,
+    )
 
 
 def test_an_optimizer_that_the_tasks_decay_cannot_reach_is_named(tmp_path):

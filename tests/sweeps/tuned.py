@@ -19,6 +19,13 @@ class IgnoresStepSize(torch.optim.SGD):
         super().__init__(params, lr=0.05)
 
 
+class Choosy(torch.optim.SGD):
+    def __init__(self, params, lr=0.1, sane=True):
+        if lr > 0.5 or not sane:
+            raise ValueError("lr must be at most 0.5")
+        super().__init__(params, lr=lr)
+
+
 class Lookahead(torch.optim.SGD):
     search = {"k": {"linear": [2.0, 10.0]}}  # noqa: RUF012
 

@@ -82,7 +82,7 @@ def _warnings(configurations: list[Configuration]) -> Iterator[str]:
 
 
 def _dry_run(study: Study, launcher: Launcher) -> Result:
-    progress, missing = Progress(study), list[Run]()
+    progress, missing = Progress(study, is_dry=True), list[Run]()
 
     def look_at(plan: Plan) -> Launch | None:
         missing[:] = plan.missing()

@@ -53,6 +53,7 @@ class Progress:
     """How far a study has got."""
 
     study: Study
+    is_dry: bool = False
     rounds: list[SweepResult] = field(default_factory=list)  # of trials
     decisions: list[Decision] = field(default_factory=list)
     is_scoring: bool = False  # whether the trials are over
@@ -80,7 +81,11 @@ class Progress:
             self.decisions = yield from study.tuning.stages(len(study.seed_list))
             configurations = [each.winner for each in self.decisions if each.winner]
         self.is_scoring = True
-        if configurations:
+        if configurations and study.adds_seeds:
+            from bench.sweeps.auto_seeds import add_seeds
+
+            _, self.findings = yield from add_seeds(configurations, len(study.seed_list), self.is_dry)
+        elif configurations:
             yield make_plan(configurations, study.seed_list)
 
     @property

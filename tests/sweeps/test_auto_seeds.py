@@ -13,6 +13,7 @@ from bench.sweeps.scoreboard import scoreboard
 from benchmarks.auto_seeds import TIES, resampled, simulate, study_scores
 from tests.reports.conftest import rows, written
 from tests.reports.made_up import Results, summary_of
+from tests.sweeps.commands import QUADRATIC, call
 
 SCORES = {
     "sgdm": lambda seed: 100.0,
@@ -127,6 +128,19 @@ def test_a_winner_that_was_decided_early_misses_no_fresh_seed(results):
         (7, 0, False),
         (7, 0, True),
     ]
+
+
+def test_a_real_sweep_drops_the_row_that_diverges_and_not_the_twin(results):
+    """Without momentum, `sgdm` is `sgd`."""
+    rules = ("optimizer=sgd,sgdm,nesterov", "sgd.lr=0.1", "sgdm.lr=0.1", "sgdm.momentum=0", "nesterov.lr=1e9")
+    arguments = (*QUADRATIC, *rules, "seeds=auto", "max_seeds=12", "workers=1")
+    assert call("sweep", results.path, *arguments, "dry_run=true").status == 0
+    assert not list(results.path.iterdir())
+    answer = call("sweep", results.path, *arguments)
+    assert answer.status == 0 and "No gap could hide" in answer.text
+    found = {label: (row["seeds"], row["missing"], row["behind"]) for label, row in rows(results).items()}
+    assert found == {"sgd": (12, 0, False), "sgdm": (12, 0, False), "nesterov": (9, 0, True)}
+    assert call("sweep", results.path, *arguments).text == answer.text
 
 
 def test_even_a_million_seeds_take_five_rounds():

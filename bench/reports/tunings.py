@@ -42,8 +42,8 @@ def _parse(record: dict[str, Any]) -> TuningRecord:
         stopped_groups=trials - frozenset(record.get("finished_groups", trials)),
         trial_seeds=frozenset(record["trial_seeds"]),
         fresh_seeds=frozenset(record["fresh_seeds"]),
-        edge=tuple(map(_short, record["edge"])),
-        no_effect=tuple(map(_short, record.get("no_effect", ()))),
+        edge=tuple(record["edge"]),
+        no_effect=tuple(record.get("no_effect", ())),
         method=str(record.get("method", "full")),
         budget_steps=int(record["budget_steps"]) if record.get("budget_steps") else None,
         ranges=_ranges(record),
@@ -55,7 +55,7 @@ def _ranges(record: dict[str, Any]) -> dict[str, str]:
     roles, ranges = record.get("roles", {}), {}
     for name, span in record.get("search", {}).items():
         is_found = roles.get(name) == "step_size" and name not in record.get("given", ())
-        ranges[roles.get(name) or _short(name)] = "found" if is_found else _spell(span)
+        ranges[roles.get(name) or name] = "found" if is_found else _spell(span)
     return ranges
 
 
@@ -64,7 +64,3 @@ def _spell(span: dict[str, list[Any]]) -> str:
         return f"{value:.15g}" if isinstance(value, float) else str(value)
 
     return " ".join(f"{form} [{', '.join(map(spell, values))}]" for form, values in span.items())
-
-
-def _short(name: str) -> str:
-    return name.removeprefix("optimizer.")

@@ -53,7 +53,7 @@ class Progress:
     """How far a study has got."""
 
     study: Study
-    is_dry: bool = False
+    is_dry: bool = False  # whether it must leave the folder as it is
     rounds: list[SweepResult] = field(default_factory=list)  # of trials
     decisions: list[Decision] = field(default_factory=list)
     is_scoring: bool = False  # whether the trials are over
@@ -79,6 +79,8 @@ class Progress:
         study, configurations = self.study, self.study.configurations
         if study.tuning:
             self.decisions = yield from study.tuning.stages(len(study.seed_list))
+            for decision in [] if self.is_dry else self.decisions:
+                decision.save()
             configurations = [each.winner for each in self.decisions if each.winner]
         self.is_scoring = True
         if configurations and study.adds_seeds:

@@ -196,14 +196,14 @@ def test_a_difference_in_weight_decay_stands_beside_the_name(results, first, sec
         assert f"adam ({recipes[0]}):" in board_of_sweep(runs)
 
 
-def tune(results, optimizer, score, *overrides, momentum="optimizer.beta1", lr=(0.1, 1), **more):
+def tune(results, optimizer, score, *overrides, momentum="beta1", lr=(0.1, 1), **more):
     trials = [
         results.add(optimizer, [100 + step], f"optimizer.lr={step}", *overrides, first_seed=TRIAL_SEEDS[0])[0]
         for step in (1, 2)
     ]
     record = {
-        "search": {"optimizer.lr": {"log": lr}, momentum: {"linear": [0.5, 0.9]}},
-        "roles": {"optimizer.lr": "step_size", momentum: "momentum"},
+        "search": {"lr": {"log": lr}, momentum: {"linear": [0.5, 0.9]}},
+        "roles": {"lr": "step_size", momentum: "momentum"},
         "method": "full",
         "given": [],
         "budget_steps": 2400,
@@ -214,7 +214,7 @@ def tune(results, optimizer, score, *overrides, momentum="optimizer.beta1", lr=(
 
 def test_searches_by_one_protocol_do_not_differ_though_their_winners_may(results):
     tune(results, "amsgrad", 1, "clip=1")
-    tune(results, "adam", 2, "clip=2", momentum="optimizer.betas.0", lr=(1e-4, 1e-2))
+    tune(results, "adam", 2, "clip=2", momentum="betas.0", lr=(1e-4, 1e-2))
     assert [(row["search"], row["recipe"]) for row in rows(results).values()] == [
         ("", "clip=1"),
         ("", "clip=2"),
@@ -227,9 +227,9 @@ def test_searches_by_one_protocol_do_not_differ_though_their_winners_may(results
     [
         ({"method": "halving"}, ["method=full", "method=halving"]),
         ({"budget_steps": 800}, ["2,400 steps in all", "800 steps in all"]),
-        ({"given": ["optimizer.lr"]}, ["step_size found", "step_size log [0.1, 1]"]),
+        ({"given": ["lr"]}, ["step_size found", "step_size log [0.1, 1]"]),
         (
-            {"search": {"optimizer.lr": {"log": [1, 9]}, "optimizer.beta1": {"choice": [0.9]}}},
+            {"search": {"lr": {"log": [1, 9]}, "beta1": {"choice": [0.9]}}},
             ["momentum linear [0.5, 0.9]", "momentum choice [0.9]"],
         ),
     ],
@@ -245,7 +245,7 @@ def test_a_difference_in_search_stands_in_every_form(results, change, searches):
 
 def test_a_setting_that_only_one_row_searched_is_named(results):
     tune(results, "amsgrad", 1)
-    search = {"optimizer.lr": {"log": [1, 9]}, "optimizer.beta1": {"linear": [0.5, 0.9]}}
+    search = {"lr": {"log": [1, 9]}, "beta1": {"linear": [0.5, 0.9]}}
     tune(results, "adam", 2, search=search | {"clip": {"log": [0.1, 10]}})
     assert [row["search"] for row in rows(results).values()] == ["", "also searched clip log [0.1, 10]"]
 
@@ -254,7 +254,7 @@ def test_a_trial_that_was_stopped_early_counts_as_tried_but_has_no_score(results
     _, trials = tune(results, "adam", 1)
     assert "best of 1" in written_after_report(results, "index.html")
     finished = [trials[0].configuration.group]
-    tune(results, "adam", 1, method="halving", finished_groups=finished, no_effect=["optimizer.eps"])
+    tune(results, "adam", 1, method="halving", finished_groups=finished, no_effect=["eps"])
     assert rows(results)["adam"]["settings_tried"] == 2
     assert "best of 1" not in written(results, "index.html")
     assert "eps had no effect" in written(results, "leaderboard.md")

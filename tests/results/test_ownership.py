@@ -89,6 +89,7 @@ def test_status_tells_all_six_apart(tmp_path, capsys):
         "running": 1,
         "finished": 1,
         "diverged": 1,
+        "paused": 0,
         "interrupted": 1,
         "crashed": 2,
         "pending": 1,

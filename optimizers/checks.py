@@ -26,7 +26,7 @@ from optimizers.process_group import process_group_on_demand
 from optimizers.reading import may_be_read
 from optimizers.registry import batched, create, describe, resolve
 from optimizers.state import read_plain
-from optimizers.toy_run import ToyRun, joined, kept_generators
+from optimizers.toy_run import ToyRun, fresh_variables, joined, kept_generators
 
 Hyper = dict[str, Any]
 Checks = dict[str, Callable[[str, Hyper], str]]
@@ -81,7 +81,12 @@ def _outcomes(checks: Checks, name: str, hyper: Hyper) -> Generator[Check, None,
     threads = torch.get_num_threads()
     torch.set_num_threads(1)  # their number can change the bits
     try:
-        with kept_generators(), process_group_on_demand(), warnings.catch_warnings(action="ignore"):
+        with (
+            kept_generators(),
+            process_group_on_demand(),
+            warnings.catch_warnings(action="ignore"),
+            fresh_variables(name),
+        ):
             ToyRun(name, hyper)
             # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
             for title, function in checks.items():
@@ -147,7 +152,7 @@ def _descends(name: str, hyper: Hyper) -> str:
 def _is_deterministic(name: str, hyper: Hyper) -> str:
     _require(
         _same(ToyRun(name, hyper).run(12), ToyRun(name, hyper).run(12)),
-        "two runs from one seed differ; seed each generator that you make, and keep no state in the class",
+        "two runs from one seed differ; seed each generator that you make",
     )
     return "two runs from one seed agree bit for bit"
 

@@ -6,11 +6,16 @@ import importlib.machinery
 import importlib.util
 import os
 import sys
+import weakref
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
 from optimizers.errors import OptimizerError, suggestion
+
+FILE_PREFIX = "_plugin_"  # of the name of a module that is loaded as `file.py:Name`
+# Each has a method `on_import(module)`, which is called once a module of the user's has been executed.
+import_watchers: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
 class _FromSource(importlib.machinery.SourceFileLoader):
@@ -26,6 +31,8 @@ class _FromSource(importlib.machinery.SourceFileLoader):
         for folder in getattr(module, "__path__", []):  # a package's modules are read in the same way
             sys.path_importer_cache[folder] = source_finder(folder)
         super().exec_module(module)
+        for watcher in list(import_watchers):
+            watcher.on_import(module)
 
     def is_stale(self) -> bool:
         path = Path(self.path)
@@ -38,6 +45,24 @@ def source_finder(folder: str) -> importlib.machinery.FileFinder:
     return importlib.machinery.FileFinder(
         folder, extensions, (_FromSource, importlib.machinery.SOURCE_SUFFIXES)
     )
+
+
+def own_modules() -> dict[str, ModuleType]:
+    """Returns the user's modules that have been imported by name."""
+    return {
+        name: module
+        for name, module in sorted(sys.modules.copy().items())
+        if type(module) is ModuleType and isinstance(module.__loader__, _FromSource)
+        if not name.startswith(FILE_PREFIX)
+    }
+
+
+def import_own(name: str) -> None:
+    """Imports a module if it is one of the user's. The name may come from a checkpoint."""
+    top = name.partition(".")[0]
+    spec = None if name in sys.modules else importlib.util.find_spec(top)
+    if spec and (isinstance(spec.loader, _FromSource) or spec.origin is None):  # a folder has no origin
+        importlib.import_module(name)
 
 
 def load_object(spec: str) -> Any:
@@ -70,7 +95,7 @@ def _load_file(where: str) -> ModuleType:
     if not path.is_file():
         raise OptimizerError(f"no such file: {path}; a relative path starts from the current folder")
     _forget_outdated(path.parent)
-    name = f"_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    name = f"{FILE_PREFIX}{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
     return sys.modules.get(name) or _execute(name, path)
 
 

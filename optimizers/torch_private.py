@@ -23,6 +23,7 @@ foreach_norm = _require(torch, "_foreach_norm")
 BatchNorm = _require(nn.modules.batchnorm, "_BatchNorm")
 LAYER_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 WEIGHT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
+DERIVED_ATTRIBUTES = ("_flat_weights", "_flat_weight_refs")  # which a recurrent layer renews by itself
 STEP_HOOKS = ("_optimizer_step_pre_hooks", "_optimizer_step_post_hooks")
 
 

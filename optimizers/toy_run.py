@@ -13,8 +13,11 @@ from torch import Tensor, nn
 
 from optimizers.modes import evaluating, set_mode
 from optimizers.registry import Factory, create, describe, resolve
-from optimizers.state import OptimizerState, read_plain
+from optimizers.state import RunState, read_plain
 from optimizers.stepping import declares_graph, step_with_closure
+from optimizers.variables import Snapshot
+
+_starts: list[Snapshot] = []  # see `fresh_variables`
 
 
 class Model(nn.Module):
@@ -46,10 +49,12 @@ class ToyRun:
 
     def restart(self, params: Any) -> None:
         """Replaces the optimizer with a new one."""
+        for start in _starts[-1:]:
+            start.restore()
         _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
         self._keeps_graph = self.needs_graph or declares_graph(self.optimizer)
-        self._state = OptimizerState(self.optimizer, self.model)
+        self._state = RunState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
 
     def save(self, path: Path) -> None:
@@ -110,6 +115,16 @@ def kept_generators() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def fresh_variables(name: str) -> Iterator[None]:
+    """Gives each toy run of the block the plug-in's variables as they are now, as a new process would."""
+    _starts.append(Snapshot({"optimizer": resolve(name)}))
+    try:
+        yield
+    finally:
+        _starts.pop().restore()
 
 
 @functools.lru_cache(maxsize=8)

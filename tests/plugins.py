@@ -1,5 +1,6 @@
 """Tasks and optimizers that tests give to the suite as a user's file."""
 
+import ctypes
 import os
 import signal
 import time
@@ -66,8 +67,7 @@ class Regression(Task):
         super().__init__()
         middle = nn.BatchNorm1d(16) if norm else nn.Identity()
         self.model = nn.Sequential(nn.Linear(4, 16), middle, nn.Tanh(), nn.Dropout(dropout), nn.Linear(16, 1))
-        # An object of its own, so that a probe does not roll the counts back.
-        self.calls = type("Calls", (), {"step": 0, "probe": 0, "validation": 0})
+        self.calls = {phase: ctypes.c_int() for phase in ("step", "probe", "validation")}  # of this process
 
     def datasets(self, folder):
         x = torch.randn(130, 4)
@@ -86,9 +86,9 @@ class Regression(Task):
         return (self.model(batch[0]) - batch[1]).square().mean()
 
     def fault(self, phase):
-        setattr(self.calls, phase, getattr(self.calls, phase) + 1)
+        self.calls[phase].value += 1
         *when, action = os.environ.get("FAULT", "").split(",")
-        if when != [str(rank()), phase, str(getattr(self.calls, phase))]:
+        if when != [str(rank()), phase, str(self.calls[phase].value)]:
             return 1.0
         if action == "nan":
             return float("nan")

@@ -5,12 +5,12 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 
-from bench.cli import Result, console
+from bench.cli import Result
 from bench.cli.progress import progress_bar
+from bench.cli.warner import Warner
 from bench.config.catalog import find_optimizer
 from bench.config.identity import Configuration, Run
 from bench.errors import InputError
-from bench.results.folder import warnings_of
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions
@@ -38,20 +38,18 @@ def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
         print(f"warning: {warning}", file=sys.stderr)
     if is_dry:
         return _dry_run(study, launcher)
-    progress = Progress(study)
+    progress, warner = Progress(study), Warner()
 
     def launch(plan: Plan) -> Launch:
         title = "fresh seeds" if progress.is_scoring else f"trials, round {len(progress.rounds) + 1}"
         with progress_bar(title if study.tuning else "sweep", "runs") as on_progress:
-            return launcher.launch(plan, on_progress, study)
+            return launcher.launch(plan, warner.early(plan.runs, on_progress), study)
 
     with contextlib.closing(launcher):
         progress.advance(launch)
     scored, outcomes = progress.scored, [*progress.rounds, *filter(None, [progress.scored])]
-    for warning in dict.fromkeys(
-        line for each in outcomes for line in warnings_of(each.plan.runs, each.summaries)
-    ):
-        console(stderr=True).print(f"warning: {warning}", soft_wrap=True)
+    for each in outcomes:
+        warner.finish(each.plan.runs, each.summaries)
     if scored:
         scored.publish()
     document = {

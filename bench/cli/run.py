@@ -7,6 +7,7 @@ from rich.table import Table
 
 from bench.cli import Result, console
 from bench.cli.progress import progress_bar
+from bench.cli.warner import Warner
 from bench.config.identity import Run
 from bench.config.overrides import parse_single
 from bench.config.process_layout import launched_layout
@@ -14,7 +15,7 @@ from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
 from bench.metrics import Metrics
-from bench.results.folder import folder_of, warnings_of
+from bench.results.folder import folder_of
 
 
 def main(arguments: list[str]) -> Result:
@@ -22,13 +23,13 @@ def main(arguments: list[str]) -> Result:
     layout = launched_layout(run.placement)
     heading = run.heading()
     title = f"{heading['task']}, {heading['optimizer']}, seed {run.seed}"
+    warner = Warner()
     with Stop().listening(then_ignore=True) as stop, progress_bar(title, "steps") as on_progress:
-        summary = execute(run, stop, on_progress)
+        summary = execute(run, stop, warner.early([run], on_progress))
     status = {"crashed": 1, "interrupted": 128 + summary.get("signal", 0)}.get(summary["status"], 0)
     if layout and not layout.leads:
         return Result(None, Group(), status)
-    for warning in warnings_of([run], [summary]):
-        console(stderr=True).print(f"warning: {warning}", soft_wrap=True)
+    warner.finish([run], [summary])
     if summary["status"] == "crashed":
         console(stderr=True).print(f"error: {summary['cause']}", soft_wrap=True)
     return Result(summary, _view(title, run, summary), status)

@@ -1,6 +1,7 @@
 """All the seeds of a run, a chunk at a time. Of a chunk that is over, only its results are kept."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,8 @@ from bench.lab.chunk import Chunk, chunk_size
 from bench.lab.experiment import Experiment
 from bench.lab.recording import Curves, Recording
 from bench.training.optimizer_failure import may_be_a_result
+from optimizers.registry import resolve
+from optimizers.variables import Snapshot
 
 MOST_CURVES = 100_000  # seeds whose curves are kept, for the quantiles of the history
 
@@ -21,11 +24,13 @@ MOST_CURVES = 100_000  # seeds whose curves are kept, for the quantiles of the h
 class Batch:
     def __init__(self, experiment: Experiment, seeds: range) -> None:
         self.seeds = seeds
+        # The optimizer's global, class and closure variables, as each seed must find them.
+        self._shared = Snapshot({"optimizer": resolve(experiment.optimizer)})
         self._start(experiment)
 
-    def _start(self, experiment: Experiment) -> None:
+    def _start(self, experiment: Experiment, size: int | None = None) -> None:
         self.experiment = experiment
-        self._size = chunk_size(experiment, len(self.seeds))
+        self._size = size or chunk_size(experiment, len(self.seeds))
         self.causes: dict[int, str] = {}  # of each seed whose optimizer raised
         self.state_bytes = 0  # of one seed's optimizer: the most of any seed
         self._columns: list[dict[str, Tensor]] = []
@@ -34,6 +39,7 @@ class Batch:
         self._recording = self._begin()
 
     def _begin(self) -> Recording:
+        self._shared.restore()
         first = self.seeds.start + len(self._columns) * self._size
         # A shorter last chunk would be compiled anew; the seeds that fill it up are dropped.
         stop = (
@@ -54,6 +60,14 @@ class Batch:
             raise error
         self._start(replace(self.experiment, stacked=False))
 
+    def _part_seeds_that_share(self) -> bool:
+        """Starts again, a seed after another, if they change a variable that they share. Says if it did."""
+        if not ((self._size > 1 or self.experiment.plan.stacked) and (names := self._shared.changed())):
+            return False
+        warnings.warn(f"The seeds run one after another, since each changes {names[0]}.", stacklevel=1)
+        self._start(replace(self.experiment, stacked=False), size=1)
+        return True
+
     def steps(self) -> Iterator[int | None]:
         """Does the work. After each step of a chunk it yields that step's number if it was evaluated."""
         while True:
@@ -62,7 +76,9 @@ class Batch:
                     is_evaluated = self._recording.step()
                 except Exception as error:
                     self._start_unstacked(error)
-                else:
+                    continue
+                is_first_or_last = self._recording.chunk.t == 1 or self._recording.is_over
+                if not (is_first_or_last and self._part_seeds_that_share()):
                     yield self._recording.chunk.t if is_evaluated else None
             recording, stepper = self._recording, self._recording.chunk.stepper
             if len(self._columns) * self._size < MOST_CURVES:
@@ -103,6 +119,7 @@ class Batch:
         return np.concatenate([part.numpy() for part in parts])[: len(self.seeds)]
 
     def state_dict(self) -> dict[str, Any]:
+        self._part_seeds_that_share()
         names = ("_size", "_columns", "_curves", "lrs", "causes", "state_bytes")
         kept = {name: getattr(self, name) for name in names}
         return {"kept": kept, "recording": self._recording.state_dict()}

@@ -21,7 +21,7 @@ from bench.training.optimizer_memory import state_bytes
 from datamodules.streams import stream
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
-from optimizers.state import OptimizerState
+from optimizers.state import RunState
 from optimizers.stepping import (
     declares_graph,
     explaining_missing_graph,
@@ -75,13 +75,13 @@ class SeedBySeedStepper:
         self.repeats = x.new_zeros(len(x), dtype=torch.int64)  # gradients that each seed's closures took
         self.causes: dict[int, str] = {}  # of each seed whose optimizer raised
         self._optimizers: list[Optimizer] = []
-        self._states: list[OptimizerState] = []
+        self._states: list[RunState] = []
         for seed, point in zip(seeds, self._points, strict=True):
             seed_globals(stream(seed, "optimizer", 0), point.device)
             model = nn.ParameterDict({"x": point})
             optimizer = optimizers.create(experiment.optimizer, model, **experiment.hyper)
             self._optimizers.append(optimizer)
-            self._states.append(OptimizerState(optimizer, model))
+            self._states.append(RunState(optimizer, model))
             set_mode(optimizer, training=True)
         self._keeps_graph = experiment.needs_graph or declares_graph(self._optimizers[0])
         self._with_closure = [step_with_closure(optimizer) for optimizer in self._optimizers]

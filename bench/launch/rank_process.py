@@ -117,6 +117,8 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
     folder, ranks = session.folder, session.ranks
     if ranks.leads:
         log.append(folder.log, f"started on {socket.gethostname()} with {ranks.size} ranks")
+        for warning in session.prepared.warnings:
+            log.append(folder.log, f"warning: {warning}")
     try:
         if ranks.leads:
             folder.write_declared(session.prepared.declared)
@@ -135,7 +137,7 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
         if isinstance(error, InputError):
             raise error from None
     if ranks.leads:
-        for warning in summary.get("warnings", []):
+        for warning in summary.get("warnings", [])[len(session.prepared.warnings) :]:
             log.append(folder.log, f"warning: {warning}")
         log.append(folder.log, f"{summary['status']} at step {summary['steps']}. {summary.get('cause', '')}")
     return summary

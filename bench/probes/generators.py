@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from lightning import Trainer
 
 from bench.plugins.sources import is_library
 from bench.seeding import seed_globals
+from optimizers.variables import Snapshot, names_in
 
 Generator = np.random.BitGenerator | np.random.RandomState | random.Random | torch.Generator
 NOT_SEARCHED = (
@@ -59,7 +60,7 @@ def _held_by(value: Any) -> Iterable[Any]:
     if kind in (list, tuple, dict):
         return itertools.islice(value.values() if kind is dict else value, MOST_ITEMS)
     if kind is FunctionType:
-        names = _names(value.__code__) if _is_own(value.__code__.co_filename) else []
+        names = names_in(value.__code__) if _is_own(value.__code__.co_filename) else []
         return [
             value.__closure__,
             value.__defaults__,
@@ -72,11 +73,6 @@ def _held_by(value: Any) -> Iterable[Any]:
     if issubclass(kind, ModuleType):
         return list(vars(value).values()) if _is_own(vars(value).get("__file__")) else []
     return [kind, *gc.get_referents(value)]
-
-
-def _names(code: CodeType) -> list[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return [*code.co_names, *(name for constant in inner for name in _names(constant))]
 
 
 @cache
@@ -114,3 +110,26 @@ def forked(own: Sequence[Generator]) -> Iterator[None]:
             else:
                 stack.callback(setattr, generator, "state", generator.state)
         yield
+
+
+@contextlib.contextmanager
+def with_late_generators(
+    own: list[Generator], task: torch.nn.Module, data: Any, undoes_all: bool = False
+) -> Iterator[None]:
+    """Adds to `own`, during the block, the generators that training has made, and then puts those back.
+
+    No step seeds them: they run on as in a plain loop. If the block itself makes one, or with `undoes_all`,
+    all of the task's variables are put back, so that training finds none that it has not made.
+    """
+    if type(task).__module__.startswith("bench."):  # no code of the user's runs, so searching would only cost
+        yield
+        return
+    known, before = len(own), Snapshot({"task": task, "data": data})
+    own += [each for each in own_generators(task, data) if each not in own]
+    try:
+        with forked(own[known:]):
+            yield
+    finally:
+        if undoes_all or any(each not in own for each in own_generators(task, data)):
+            before.restore()
+        del own[known:]

@@ -10,7 +10,7 @@ from bench.results.files import replacing
 from bench.results.folder import FORMAT, RunFolder
 from bench.results.migrations import upgrade_checkpoint
 from optimizers.errors import OptimizerError
-from optimizers.state import OptimizerState, read_plain
+from optimizers.state import RunState, read_plain
 
 
 def save(folder: RunFolder, state: dict[str, Any]) -> None:
@@ -39,9 +39,9 @@ def load(folder: RunFolder) -> dict[str, Any] | None:
     raise InputError(f"{path} {problem}. Delete it to start this run afresh.")
 
 
-def restore(optimizer: OptimizerState, saved: dict[str, Any]) -> None:
-    """Loads an optimizer's part of a checkpoint, or refuses to go on from a wrong state."""
+def restore(state: RunState, saved: dict[str, Any]) -> None:
+    """Loads what the optimizer and the task had changed, or refuses to go on from a wrong state."""
     try:
-        optimizer.load(saved)
+        state.load(saved)
     except OptimizerError as error:
         raise InputError(f"{error} Delete checkpoint.pt to start this one afresh.") from None

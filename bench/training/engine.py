@@ -53,7 +53,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         raise InputError(
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
-    check_splitting(task.to(device), data.to(device), generators, ranks, config.accumulate)
+    warnings = check_splitting(task.to(device), data.to(device), generators, ranks, config.accumulate)
     with (hooks := OptimizerHooks(task)).noting():
         optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.passed())
 
@@ -64,7 +64,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         config, task, data.to(device), optimizer, hooks, kinds, plan, steps, ranks, device, generators
     )
     declared = declared_metrics(kinds, task.declared_scores()) | by_name([SKIPPED_STEPS])
-    return PreparedRun(lambda session: _train(parts, session), plan, declared)
+    return PreparedRun(lambda session: _train(parts, session), plan, declared, warnings)
 
 
 def _train(parts: RunParts, session: Session) -> Outcome:

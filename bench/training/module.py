@@ -25,7 +25,7 @@ from bench.training.gradient import Gradients
 from bench.training.optimizer_failure import optimizer_failure
 from bench.training.parts import RunParts
 from optimizers.modes import set_mode
-from optimizers.state import OptimizerState
+from optimizers.state import RunState
 from optimizers.stepping import explaining_missing_graph, gradients_of, step_with_closure, steps_in_place
 from optimizers.torch_private import foreach_mul_
 
@@ -49,7 +49,7 @@ class TrainingModule(LightningModule):
         self._unclipped_sq_norm = torch.zeros((), dtype=torch.float64, device=parts.device)
         self._was_clipped = torch.zeros((), dtype=torch.bool, device=parts.device)
 
-        self._optimizer_state = OptimizerState(self.optimizer, self.task)
+        self._state = RunState(self.optimizer, self.task, data=parts.datasets, hooks=parts.hooks)
         self._schedule = Scheduled(self.optimizer, parts.lr_factor, parts.steps)
         self._step_with_closure = (
             None if steps_in_place(self.optimizer) else step_with_closure(self.optimizer)
@@ -64,7 +64,7 @@ class TrainingModule(LightningModule):
         t = self.steps_taken + 1
         self._schedule.set(self.steps_taken)
         if self.measurements.is_probe_due(t):
-            with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
+            with self.clock.timed("diagnostics"), self.parts.probing():
                 self.measurements.probe(t)
 
         self.loss = self.gradients.compute()
@@ -142,15 +142,16 @@ class TrainingModule(LightningModule):
         """Returns what a checkpoint needs of it. All ranks call this."""
         state = {
             "task": self.task.state_dict(),
-            "optimizer": self._optimizer_state.save(),
+            "optimizer": self._state.save(),
             "taken": self.steps_taken,
         }
         return state | self.gradients.state_dict() | {"measurements": self.measurements.state_dict()}
 
     def load_progress_state(self, state: dict[str, Any]) -> None:
         self.steps_taken = state["taken"]
+        self.task.load_state_dict(state["task"], strict=False)  # a buffer that training made is not yet there
+        restore(self._state, state["optimizer"])
         self.task.load_state_dict(state["task"])
-        restore(self._optimizer_state, state["optimizer"])
         self.gradients.load_state_dict(state)
         self.measurements.load_state_dict(state["measurements"])
 

@@ -1,7 +1,8 @@
 """What a neural run is made of, all built and checked before its folder is touched."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch.optim import Optimizer
 
 from bench.config.run_config import RunConfig
 from bench.measures.measurements import Kinds
-from bench.probes.generators import Generator
+from bench.probes.generators import Generator, with_late_generators
 from bench.schedules import lr_factor
 from bench.tasks.task import Task
 from bench.training.collectives import Ranks
@@ -31,7 +32,27 @@ class RunParts:
     steps: int  # T, the optimizer steps to take
     ranks: Ranks
     device: torch.device
-    generators: Sequence[Generator] = ()  # that the task and its data hold
+    generators: list[Generator] = field(default_factory=list)  # that the task and its data hold
+
+    @property
+    def datasets(self) -> Any:
+        """The task's own data sets, which may hold state of its own."""
+        return getattr(self.data, "datasets", None)
+
+    @contextlib.contextmanager
+    def evaluating(self) -> Iterator[None]:
+        """Keeps the block's passes from the optimizer's hooks and from the task's random generators."""
+        with self.hooks.suspended(), with_late_generators(self.generators, self.task, self.datasets):
+            yield
+
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """Keeps the block's passes from the optimizer's hooks and from all of the task's variables."""
+        with (
+            self.hooks.suspended(),
+            with_late_generators(self.generators, self.task, self.datasets, undoes_all=True),
+        ):
+            yield
 
     @cached_property
     def dimension(self) -> int:

@@ -47,6 +47,7 @@ class PreparedRun:
     train: Callable[["Session"], Outcome]
     plan: StepPlan
     declared: Metrics  # all that the run may report
+    warnings: list[str] = field(default_factory=list)  # on faults of the task that show before training
 
 
 class Session:
@@ -167,7 +168,8 @@ class Session:
             "peak_memory": self.peak_memory,
             "environment": self._environment,
         }
-        return strict(summary | outcome.details)
+        warnings = {"warnings": self.prepared.warnings} if self.prepared.warnings else {}
+        return strict(summary | warnings | outcome.details)
 
     def publish(self, outcome: Outcome) -> dict[str, Any]:
         """Writes the history and then the summary, so that once it says `finished`, all else is in place."""

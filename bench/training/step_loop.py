@@ -14,7 +14,7 @@ from bench.training.module import TrainingModule
 from bench.training.optimizer_memory import state_bytes
 from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session
-from bench.training.task_checks import task_warnings
+from bench.training.task_checks import split_warnings
 from optimizers.torch_private import seconds_spent_compiling
 
 CURVE_POINTS = 200
@@ -80,7 +80,7 @@ class StepLoop(Callback):
         return {"train_loss": self.losses.next_point()} | ({} if lr is None else {"lr": float(lr)})
 
     def _validate(self) -> dict[str, float]:
-        with self.clock.timed("evaluation"), self.parts.hooks.suspended(), at_evaluation_point(self.module):
+        with self.clock.timed("evaluation"), self.parts.evaluating(), at_evaluation_point(self.module):
             scores = evaluate(self.parts, "val")
             if missing := {"val_loss", self.objective.name} - scores.keys():
                 raise InputError(f"The task's scores() must return '{missing.pop().removeprefix('val_')}'.")
@@ -115,17 +115,17 @@ class StepLoop(Callback):
         if self.outcome.status != "finished":
             return
         measurements, t = self.module.measurements, self.module.steps_taken
-        with self.clock.timed("diagnostics"), self.parts.hooks.suspended():
+        with self.clock.timed("diagnostics"), self.parts.probing():
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
         if self.session.run.placement.checkpoint.keep:
             self._save()
-        with self.clock.timed("evaluation"), self.parts.hooks.suspended():
+        with self.clock.timed("evaluation"), self.parts.evaluating():
             details["iterate_step"] = self.scored.load()
             scores = self.scored.kept.get("scores") or evaluate(self.parts, "val")
             scores = scores | evaluate(self.parts, "test")
-            if warnings := task_warnings(self.parts):
+            if not self.session.prepared.warnings and (warnings := split_warnings(self.parts)):
                 details["warnings"] = warnings
         metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured
         if self.parts.config.precision == "fp16":

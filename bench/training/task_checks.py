@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bench.errors import InputError
 from bench.probes.draws import trainable, untouched
-from bench.probes.generators import Generator, own_generators, seed_all
+from bench.probes.generators import Generator, seed_all, with_late_generators
 from bench.tasks.task import Task, weight_of
 from bench.training.collectives import Ranks
 from bench.training.parts import RunParts
@@ -22,32 +22,27 @@ ROWS, PIECES = 32, 8
 # Far above what rounding does in float32 or TF32. An untrained model has nearly the same loss on every token,
 # so that only its gradient tells.
 RELATIVE_GAPS, ABSOLUTE_GAP = {"loss": 1e-3, "gradient": 5e-2}, 1e-5
+MEANS_OF_MEANS = "are means of means, and not over all examples."
 
 
 def check_splitting(
     task: Task, data: SteppedData[Any], own: Sequence[Generator], ranks: Ranks, accumulate: int
-) -> None:
-    """Refuses a run that would split its batches, if the parts do not add up to the batch."""
-    if (parts := ranks.size * accumulate) == 1:
-        return
+) -> list[str]:
+    """Returns a warning if the parts of a batch do not add up to it. Refuses a run that would split it."""
+    parts = ranks.size * accumulate
     rows = min(ROWS, max(4, data.batch_size // parts))  # a backward pass over more may not fit in memory
     found = _split_fault(task, data, own, "loss", ROWS) or _split_fault(task, data, own, "gradient", rows)
-    for fault in filter(None, ranks.gather(found)):
-        raise InputError(f"Accumulation and several devices would change the gradient. {fault}")
+    faults = [fault for fault in ranks.gather(found) if fault]
+    if faults and parts > 1:
+        raise InputError(f"Accumulation and several devices would change the gradient. {faults[0]}")
+    return [f"The scores {MEANS_OF_MEANS} {fault}" for fault in faults]
 
 
-def task_warnings(parts: RunParts) -> list[str]:
-    """Returns a line for each fault that shows in a task once it is trained."""
-    warnings = []
-    if fault := _split_fault(parts.task, parts.data, parts.generators, "loss", ROWS):
-        gradients = " and gradients" * (parts.ranks.size * parts.config.accumulate > 1)
-        warnings.append(f"The scores{gradients} are means of means, and not over all examples. {fault}")
-    if any(found not in parts.generators for found in own_generators(parts.task, parts.data)):
-        warnings.append(
-            f"{type(parts.task).__name__} made a random generator during training, so probes, evaluations "
-            "and resuming can change its result. Make the generator in __init__."
-        )
-    return warnings
+def split_warnings(parts: RunParts) -> list[str]:
+    """Returns a warning if the parts of a batch do not add up to it at the trained weights."""
+    fault = _split_fault(parts.task, parts.data, parts.generators, "loss", ROWS)
+    gradients = " and gradients" * (parts.ranks.size * parts.config.accumulate > 1)
+    return [f"The scores{gradients} {MEANS_OF_MEANS} {fault}"] if fault else []
 
 
 def _split_fault(
@@ -62,8 +57,12 @@ def _split_fault(
     eps = max((torch.finfo(x.dtype).eps for x in task.parameters() if x.is_floating_point()), default=0)
 
     def mean(split: str, pieces: list[np.ndarray], seed: int) -> Tensor:
-        with untouched(task, own), torch.set_grad_enabled(of == "gradient"):
-            seed_all(stream(seed, "split check"), data.device, own)
+        with (
+            with_late_generators(seeded := list(own), task, data.datasets, undoes_all=True),
+            untouched(task, own),
+            torch.set_grad_enabled(of == "gradient"),
+        ):
+            seed_all(stream(seed, "split check"), data.device, seeded)
             return _weighted_mean(task.eval(), [data.examples(split, rows) for rows in pieces])
 
     for split in ("train", "val"):
@@ -72,7 +71,8 @@ def _split_fault(
         rows = stream(0, "split check").choice(size, min(size, most), replace=False)
         try:
             whole = mean(split, [rows], 0)
-            if any((mean(split, [rows], seed) - whole).norm() > 1e-5 * whole.norm() for seed in (1, 2)):
+            again = mean(split, [rows], 1), mean(split, [rows, rows], 2)  # the loss may make a generator
+            if any((each - whole).norm() > 1e-5 * whole.norm() for each in again):
                 continue  # the loss is random even in evaluation mode
             gap = (mean(split, np.array_split(rows, max(2, min(PIECES, len(rows) // 2))), 0) - whole).norm()
         except InputError:
@@ -95,9 +95,13 @@ def _split_fault(
 def _weighted_mean(task: Task, batches: list[Any]) -> Tensor:
     """Returns the mean of the batches' losses or, where autograd is on, of their gradients."""
     weights = [weight_of(task, batch) for batch in batches]
-    total = sum(w * task.loss(batch).double() for w, batch in zip(weights, batches, strict=True) if w)
-    loss = torch.as_tensor(total / sum(weights))
+    total = sum(w * _loss_or_gradient(task, batch) for w, batch in zip(weights, batches, strict=True) if w)
+    return torch.as_tensor(total / sum(weights))
+
+
+def _loss_or_gradient(task: Task, batch: Any) -> Tensor:
+    loss = task.loss(batch).double()
     if not torch.is_grad_enabled():
         return loss
     gradients = torch.autograd.grad(loss, trainable(task.parameters()), materialize_grads=True)
-    return torch.cat([gradient.to_dense().flatten() for gradient in gradients])
+    return torch.cat([gradient.to_dense().flatten().float() for gradient in gradients])

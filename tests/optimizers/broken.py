@@ -1,6 +1,6 @@
 """A sound optimizer, and subclasses with one fault each, or with an oddity that is no fault."""
 
-import fractions
+import decimal
 import random
 
 import torch
@@ -66,15 +66,27 @@ class HidesState(Sound):
 
 
 class KeepsStateInAClosure(Sound):
+    """Not a fault: a checkpoint holds that too."""
+
     def __init__(self, params, lr=0.1):
         super().__init__(params, lr)
         hidden = {}
         self.state_of = lambda x: hidden.setdefault(x, {})
 
 
+class CountsInItsClass(Sound):
+    """Not a fault: each run has a process of its own."""
+
+    calls = 0
+
+    def step_size(self, group):
+        CountsInItsClass.calls += 1
+        return group["lr"] * (1 + 1 / self.calls)
+
+
 class KeepsObjects(Sound):
     def state_of(self, x):
-        self.state[x]["ratio"] = fractions.Fraction(1, 2)
+        self.state[x]["ratio"] = decimal.Decimal(1)
         return self.state[x]
 
 

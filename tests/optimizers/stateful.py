@@ -1,8 +1,11 @@
 """Optimizers that keep their state in unusual places, with and without a `state_dict` of their own."""
 
+import ctypes
 import dataclasses
 import itertools
+import logging
 import random
+import sys
 import time
 import types
 import uuid
@@ -11,7 +14,7 @@ import weakref
 import numpy as np
 import torch
 
-STEPS = {"taken": 0}
+STEPS = ctypes.c_int()
 
 
 class Scaled(torch.optim.Optimizer):
@@ -187,20 +190,45 @@ class RebuildsItsCounter(ForgetsItsCounter):
 
 class SavesMoreThanItLoads(Scaled):
     def prepare(self):
-        taken = []
-        self.factor, self.count = lambda: taken.append(1) or 1 / len(taken), lambda: len(taken)
+        self.taken = ctypes.c_int()
+
+    def factor(self):
+        self.taken.value += 1
+        return 1 / self.taken.value
 
     def state_dict(self):
-        return super().state_dict() | {"count": self.count()}
+        return super().state_dict() | {"count": self.taken.value}
 
 
-class CountsInAGlobal(Scaled):
+class CountsInC(Scaled):
     """Starts counting at its first step, so it resumes rightly in the process that saved it."""
 
     def factor(self):
-        STEPS["taken"] = STEPS["taken"] + 1 if self.state else 1
+        STEPS.value = STEPS.value + 1 if self.state else 1
         self.state[self.weights[0]]["started"] = True
-        return 1 if STEPS["taken"] > 3 else 0.5
+        return 1 if STEPS.value > 3 else 0.5
+
+
+class MakesThingsLate(Scaled):
+    """Gets a closure, a view of a weight, a generator, a logger and a file only as it steps."""
+
+    count = None
+
+    def factor(self):
+        if self.count is None:
+            taken = []
+            self.count = lambda: taken.append(1) or len(taken)
+            self.first, self.rng = self.weights[-1].data[:1], np.random.default_rng(0)
+            self.log, self.out = logging.getLogger("late"), sys.stderr
+        self.log.debug("step")
+        return (self.rng.random() + self.first.item() ** 2) / self.count()
+
+
+class CachesAnIterator(Scaled):
+    not_saved = ("ones",)
+
+    def factor(self):
+        return next(vars(self).setdefault("ones", itertools.repeat(1)))
 
 
 class Dies(Scaled):

@@ -9,8 +9,7 @@ from tests.optimizers.driving import BUILT_IN, ROOT
 BROKEN = [
     ("Ascends", {"descends"}, "sign"),
     ("Unseeded", {"deterministic", "resumes"}, "seed each generator"),
-    ("KeepsStateInAClosure", {"resumes"}, "self.state"),
-    ("KeepsObjects", {"resumes"}, "holds a Fraction in 'state'"),
+    ("KeepsObjects", {"resumes"}, "holds a Decimal in optimizer.state"),
     ("StoresAndForgets", {"hyperparameters"}, "changing decay changes nothing"),
     ("IgnoresHyperparameter", {"hyperparameters"}, "changing betas[1] changes nothing"),
     ("ReadsFirstGroup", {"groups"}, "group"),
@@ -45,6 +44,8 @@ def test_every_registered_optimizer_passes(name):
         ("torch.optim:SGD", {"lr": 0.1}),  # switches, and hyperparameters that need momentum
         (f"{broken.__name__}:Noisy", {}),
         (f"{broken.__name__}:HidesState", {}),
+        (f"{broken.__name__}:KeepsStateInAClosure", {}),
+        (f"{broken.__name__}:CountsInItsClass", {}),
         (f"{broken.__name__}:RareFlags", {}),
         (f"{broken.__name__}:makes_its_own_groups", {}),
         (f"{broken.__name__}:UsesCurvature", {}),

@@ -20,7 +20,7 @@ def test_an_own_state_dict_resumes_in_a_new_process():
 
 
 def test_state_that_stays_behind_in_the_old_process_is_found():
-    assert "a resumed run differs" in resumes("CountsInAGlobal").detail
+    assert "a resumed run differs" in resumes("CountsInC").detail
 
 
 @pytest.mark.parametrize("command", [["sweep", "seeds=2"], ["tune", "trials=6", "dry_run=true"]])

@@ -32,7 +32,7 @@ def resumed_twice(name, path):
     [
         *("ById", "ByAddressInText", "SavesById", "SavesByRandomKey", "MissesCounter", "SavesLossily"),
         *("SavesTheTime", "Wraps", "Draws", "KeepsOddObjects", "SharesWithAHook", "HasAScheduler"),
-        *("RebuildsItsCounter", "stock_with_a_counter"),
+        *("RebuildsItsCounter", "stock_with_a_counter", "MakesThingsLate", "CachesAnIterator"),
     ],
 )
 def test_it_resumes_to_the_unbroken_runs_bits(tmp_path, name):
@@ -43,8 +43,8 @@ def test_it_resumes_to_the_unbroken_runs_bits(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("Counts", "holds a count in 'counter'"),
-        ("ForgetsItsCounter", "holds a count in 'counter'"),
+        ("Counts", "holds a count in optimizer.counter, .* not_saved"),
+        ("ForgetsItsCounter", "holds a count in optimizer.counter"),
         ("SavesMoreThanItLoads", "does not get 'count' of its state_dict back"),
     ],
 )

@@ -1,6 +1,7 @@
 """Tasks as users write them: with late models, generators of their own, and means over tokens."""
 
 import random
+import types
 
 import numpy as np
 import torch
@@ -79,17 +80,29 @@ class Noisy(Task):
 
     recipe = {"steps": 6, "batch_size": 2, "evaluations": 1, "iterate": "last"}  # noqa: RUF012
 
-    def __init__(self, kind="numpy", late=False):
+    def __init__(self, kind="numpy"):
         super().__init__()
         self.kind, self.x, self.layer = kind, nn.Parameter(torch.zeros(())), nn.Identity()
-        self.layer.noise = None if late else noise_of(kind)
+        self.layer.noise = noise_of(kind)
 
     def datasets(self, folder):
         return [Jittered(noise_of(self.kind))] * 3
 
     def loss(self, batch):
-        self.layer.noise = self.layer.noise or noise_of(self.kind)
         return self.x * (self.layer.noise() + batch.mean())
+
+
+class Late(Noisy):
+    """The gradient is the next number of a generator that the first pass makes, in a layer or a helper."""
+
+    def __init__(self, kind="numpy", place="layer"):
+        super().__init__(kind)
+        self.holder = nn.Identity() if place == "layer" else types.SimpleNamespace()
+
+    def loss(self, batch):
+        if not hasattr(self.holder, "noise"):
+            self.holder.noise = noise_of(self.kind)
+        return self.x * self.holder.noise()
 
 
 class Unweighted(Task):

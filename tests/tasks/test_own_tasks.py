@@ -7,15 +7,16 @@ import pytest
 import torch
 from lightning import LightningModule, Trainer
 
-import bench
 from bench.callbacks import GradientNorm
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
 from bench.errors import InputError
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
-from tests.running import Command, custom, launch, merged, only_folder, run, statuses, weights
+from tests.running import Command, custom, launch, merged, only_folder, run, statuses, stored, weights
 from tests.tasks.own_tasks import Jittered, noise_of
+from tests.training.test_resume import one_step_at_a_time
+from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
 KINDS = ("numpy", "legacy", "python", "torch", "module")
@@ -62,9 +63,17 @@ def test_own_generators_feel_no_probe_evaluation_or_resume(tmp_path, kind):
         assert min(values) > 0
 
 
-def test_a_generator_made_during_training_is_named(tmp_path):
-    with pytest.warns(UserWarning, match="Make the generator in __init__"):
-        bench.run(*merged(f"results={tmp_path}", *own("Noisy", "task.late=true")))
+@pytest.mark.parametrize(
+    ("kind", "place"), [("numpy", "layer"), ("legacy", "helper"), ("python", "layer"), ("torch", "helper")]
+)
+def test_a_generator_made_during_training_runs_on_as_in_a_plain_loop(tmp_path, kind, place):
+    arguments = own("Late", f"task.kind={kind}", f"task.place={place}", "evaluations=6")
+    noise = noise_of(kind)
+    expected = -0.125 * sum(noise() for _ in range(6))
+    assert "warnings" not in run(tmp_path / "probed", *arguments)
+    assert weights(tmp_path / "probed").item() == pytest.approx(expected)
+    assert one_step_at_a_time(tmp_path / "resumed", *arguments) > 1
+    assert stored(tmp_path / "resumed") == stored(tmp_path / "probed")
 
 
 class NoisyModule(LightningModule):
@@ -121,6 +130,16 @@ def test_scores_that_depend_on_the_split_come_with_a_warning(tmp_path):
     assert command.wait() == 0
     for text in (command.stderr, only_folder(tmp_path).log.read_text()):
         assert text.count("Unweighted.loss depends on how a batch is split") == 1
+
+
+@pytest.mark.parametrize("task", ["Unweighted", "Untrained"])
+def test_that_warning_comes_before_training(tmp_path, task):
+    command = Command(tmp_path, *own(task, "steps=1000000"))
+    wait_until(lambda: list(tmp_path.glob("runs/*/summary.json")) and "means of means" in command.stderr)
+    command.process.terminate()
+    command.wait()
+    assert command.summary["status"] == "interrupted"
+    assert "weight(self, batch)" in command.summary["warnings"][0]
 
 
 def test_dropout_and_batch_norm_raise_no_alarm(tmp_path):

@@ -1,5 +1,6 @@
 """Several optimizers for different weights, as one."""
 
+import functools
 from collections import ChainMap
 from collections.abc import Sequence
 from typing import Any
@@ -8,15 +9,9 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
+from optimizers.closures import closure_of
 from optimizers.errors import OptimizerError
-from optimizers.stepping import (
-    Closure,
-    gradients_of,
-    keeps_edited_gradient,
-    step_with_closure,
-    steps_in_place,
-    weights_of,
-)
+from optimizers.stepping import Closure, step_with_closure, steps_in_place, weights_of
 from optimizers.torch_private import complete_wrapper
 
 
@@ -49,30 +44,20 @@ class Combined(Optimizer):
             loss = closure() if closure else None
         for part in self.parts:
             if closure and not steps_in_place(part) and (step := step_with_closure(part)):
-                step(self._closure_for(part, loss, closure))
+                step(closure_of(part, loss, functools.partial(self._evaluate_for, part, closure)))
             else:
                 part.step()
         return loss
 
-    def _closure_for(self, part: Optimizer, loss: Any, closure: Closure) -> Closure:
-        """Returns a closure that leaves the other parts' gradients alone, and repeats no pass for nothing."""
-        unused = [(_entries(weights_of(part)), _entries(gradients_of(part)))]
-
-        def own_closure() -> Any:
-            if unused:
-                weights, gradients = unused.pop()
-                is_kept = torch.equal(gradients, _entries(gradients_of(part))) or keeps_edited_gradient(part)
-                if is_kept and torch.equal(weights, _entries(weights_of(part))):
-                    return loss
-            kept = {x: x.grad for other in self.parts if other is not part for x in weights_of(other)}
-            for x in kept:
-                x.grad = None
-            again = closure()
-            for x, gradient in kept.items():
-                x.grad = gradient
-            return again
-
-        return own_closure
+    def _evaluate_for(self, part: Optimizer, closure: Closure) -> Any:
+        """Takes the gradient anew for one part, and leaves the other parts' gradients as they were."""
+        kept = {x: x.grad for other in self.parts if other is not part for x in weights_of(other)}
+        for x in weights_of(self):
+            x.grad = None
+        loss = closure()
+        for x, gradient in kept.items():
+            x.grad = gradient
+        return loss
 
     def state_dict(self) -> dict[str, Any]:
         return {"parts": [part.state_dict() for part in self.parts]}
@@ -80,8 +65,3 @@ class Combined(Optimizer):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         for part, state in zip(self.parts, state_dict["parts"], strict=True):
             part.load_state_dict(state)
-
-
-@torch.no_grad()
-def _entries(tensors: list[Tensor]) -> Tensor:
-    return torch.cat([x.to_dense().flatten() for x in tensors] or [torch.zeros(0)])

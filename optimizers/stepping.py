@@ -86,15 +86,3 @@ def step_with_closure(optimizer: Optimizer) -> Callable[[Closure], Any] | None:
     if "closure" in parameters or first.kind is first.VAR_KEYWORD:
         return lambda closure: step(closure=closure)
     return step if first.default is first.empty or first.default is None else None
-
-
-def keeps_edited_gradient(optimizer: Optimizer) -> bool:
-    """Whether a closure's first call, at unchanged weights, must leave alone a `.grad` that `step` changed.
-
-    A step that edits the gradient and then calls `super().step(closure)` was written for a loop that gives
-    no closure. One that requires its closure, or has cleared the gradient, wants the gradient again.
-    """
-    parameters = inspect.signature(optimizer.step).parameters
-    closure = parameters.get("closure") or next(iter(parameters.values()))
-    is_optional = closure.default is None or closure.kind in (closure.VAR_POSITIONAL, closure.VAR_KEYWORD)
-    return is_optional and any(gradient.to_dense().any() for gradient in gradients_of(optimizer))

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from optimizers.closures import closure_of
 from optimizers.modes import evaluating, set_mode
 from optimizers.registry import Factory, create, describe, resolve
 from optimizers.state import RunState, read_plain
@@ -89,8 +90,7 @@ class ToyRun:
         for _ in range(steps):
             self.taken += 1
             _seed(self.taken)
-            closure()
-            step(closure)
+            step(closure_of(self.optimizer, closure(), closure))
         return self.weights()
 
     def weights(self) -> Tensor:

@@ -152,6 +152,41 @@ class SignsThenSteps(torch.optim.SGD):
         return super().step(closure)
 
 
+class AsksSignsThenSteps(SignsThenSteps):
+    def step(self, closure=None):
+        if closure:
+            with torch.enable_grad():
+                closure()
+        return super().step(closure)
+
+
+class NeedsItsClosure(AsksSignsThenSteps):
+    """Can run only in a loop that gives a closure, whose second call undoes the edit."""
+
+    def step(self, closure):
+        return super().step(closure)
+
+
+class Mirrors(Plain):
+    """Steps along the gradient at −x, which has the norm of x."""
+
+    def step(self, closure):
+        for x, _ in self.pairs():
+            x.data.neg_()
+        closure()
+        for x, _ in self.pairs():
+            x.data.neg_()
+        Plain.step(self)
+
+
+def asks_in_a_list(params):
+    return [AsksSignsThenSteps(params[:1]), torch.optim.SGD([torch.zeros(1)], lr=0.5)]
+
+
+def needs_in_a_list(params):
+    return [NeedsItsClosure(params[:1]), torch.optim.SGD([torch.zeros(1)], lr=0.5)]
+
+
 def signs_in_a_list(params):
     return [SignsThenSteps(params)]
 

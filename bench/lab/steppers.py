@@ -1,6 +1,5 @@
 """An optimizer over the rows of x: all at once if it has a functional form, and otherwise one by one."""
 
-import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -19,14 +18,15 @@ from bench.training.checkpoint import restore
 from bench.training.optimizer_failure import optimizer_failure
 from bench.training.optimizer_memory import state_bytes
 from datamodules.streams import stream
+from optimizers.closures import closure_of
 from optimizers.modes import has_modes, set_mode
 from optimizers.seeds import BatchedRule
 from optimizers.state import RunState
 from optimizers.stepping import (
     declares_graph,
     explaining_missing_graph,
-    keeps_edited_gradient,
     step_with_closure,
+    steps_in_place,
 )
 
 
@@ -84,7 +84,9 @@ class SeedBySeedStepper:
             self._states.append(RunState(optimizer, model))
             set_mode(optimizer, training=True)
         self._keeps_graph = experiment.needs_graph or declares_graph(self._optimizers[0])
-        self._with_closure = [step_with_closure(optimizer) for optimizer in self._optimizers]
+        self._with_closure = [
+            None if steps_in_place(each) else step_with_closure(each) for each in self._optimizers
+        ]
         self._scheduled = [
             Scheduled(each, experiment.lr_factor, experiment.steps) for each in self._optimizers
         ]
@@ -105,11 +107,10 @@ class SeedBySeedStepper:
             point = self._points[row]
             self._set_gradient(row, sample, g[row])
             seed_globals(stream(self._seeds[row], "optimizer", self._t), g.device)
-            closure = self._closure(row, sample, losses[row], g[row])
             try:
-                self._update(row, closure)
+                self._update(row, sample, losses[row])
             except Exception as error:
-                self._record_failure(row, error, exits=[closure])
+                self._record_failure(row, error, exits=[self._evaluate_again])
                 alive[row] = False
             if self._keeps_graph:
                 point.grad = None  # its graph refers back to the point
@@ -117,13 +118,13 @@ class SeedBySeedStepper:
         self._x.copy_(torch.stack(self._points).detach())
 
     @explaining_missing_graph(InputError)
-    def _update(self, row: int, closure: Callable[[], Any]) -> None:
+    def _update(self, row: int, sample: Tensor, loss: Tensor) -> None:
         if step := self._with_closure[row]:
-            step(closure)
+            step(closure_of(self._optimizers[row], loss.clone(), lambda: self._evaluate_again(row, sample)))
         else:
             self._optimizers[row].step()
 
-    def _record_failure(self, row: int, error: Exception, exits: list[Callable[[], Any]]) -> None:
+    def _record_failure(self, row: int, error: Exception, exits: list[Callable[..., Any]]) -> None:
         """Keeps the cause if a seed's optimizer raised `error`, and otherwise raises it again."""
         cause = optimizer_failure(error, self._t, [self._update, set_mode], exits)
         if not cause:
@@ -142,26 +143,15 @@ class SeedBySeedStepper:
             (traced,) = torch.autograd.grad(loss + (0 * point * point).sum(), point, create_graph=True)
             point.grad = g + (traced - traced.detach())
 
-    def _closure(self, row: int, sample: Tensor, loss: Tensor, g: Tensor) -> Callable[[], Any]:
-        """Returns a closure for this step's sample, wherever the optimizer has moved the point."""
-        problem, clip, point = self._experiment.problem, self._experiment.clip, self._points[row]
-
-        calls = itertools.count()
-
-        def closure() -> Tensor:
-            is_edited = not next(calls) and point.grad is not None and not torch.equal(point.grad, g)
-            if torch.equal(point, self._x[row]):
-                if not (is_edited and keeps_edited_gradient(self._optimizers[row])):
-                    self._set_gradient(row, sample, g)
-                return loss.clone()
-            self.repeats[row] += 1
-            x, own = point.detach()[None], sample[row : row + 1]
-            there = problem.sampled_gradient(x, own, problem.gradient(x))[0]
-            factor = clip_factor(there.square().sum(), clip) if clip else 1
-            self._set_gradient(row, sample, there * factor)
-            return problem.sampled_value(x, own)[0]
-
-        return closure
+    def _evaluate_again(self, row: int, sample: Tensor) -> Tensor:
+        """Takes the gradient for this step's sample, wherever the optimizer has moved the point."""
+        problem, clip = self._experiment.problem, self._experiment.clip
+        self.repeats[row] += 1
+        x, own = self._points[row].detach()[None], sample[row : row + 1]
+        there = problem.sampled_gradient(x, own, problem.gradient(x))[0]
+        factor = clip_factor(there.square().sum(), clip) if clip else 1
+        self._set_gradient(row, sample, there * factor)
+        return problem.sampled_value(x, own)[0]
 
     def scored(self) -> Tensor:
         """Returns the points to score, which for a schedule-free method are not those that it trains at."""

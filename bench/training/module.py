@@ -19,11 +19,11 @@ from bench.schedules import Scheduled
 from bench.seeding import default_generator
 from bench.training.checkpoint import restore
 from bench.training.clock import Clock
-from bench.training.closures import closure_of
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.gradient import Gradients
 from bench.training.optimizer_failure import optimizer_failure
 from bench.training.parts import RunParts
+from optimizers.closures import closure_of
 from optimizers.modes import set_mode
 from optimizers.state import RunState
 from optimizers.stepping import explaining_missing_graph, gradients_of, step_with_closure, steps_in_place

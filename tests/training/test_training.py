@@ -109,13 +109,28 @@ def test_plug_ins_step_alike_whatever_they_do_with_closures_and_gradients(tmp_pa
     assert stored(tmp_path / "theirs") == stored(tmp_path / "ours")
 
 
-@pytest.mark.parametrize("name", ["SignsThenSteps", "signs_in_a_list"])
+@pytest.mark.parametrize(
+    "name", ["SignsThenSteps", "signs_in_a_list", "AsksSignsThenSteps", "asks_in_a_list"]
+)
 def test_an_edit_to_the_gradient_survives_the_parents_call_of_the_closure(tmp_path, name):
     """Four steps of ½ along the sign of (3, 4), and from x = 8 on x²/2."""
     summary = run(tmp_path / "neural", *custom("Linear", f"optimizer={PLUGINS}:{name}"))
     assert (weights(tmp_path / "neural").tolist(), summary["gradient_evaluations"]) == ([-2, -2], 4)
     bowl = "task=quadratic", "task.dim=1", "task.distance=8", "task.noise=0", "steps=4"
     assert run(tmp_path, *bowl, f"optimizer={PLUGINS}:{name}")["metrics"]["test_loss"] == 6**2 / 2
+
+
+@pytest.mark.parametrize("name", ["NeedsItsClosure", "needs_in_a_list"])
+def test_a_required_closure_is_evaluated_at_each_later_call_as_in_a_plain_loop(tmp_path, name):
+    """Four steps of ½ along (3, 4) itself."""
+    summary = run(tmp_path, *custom("Linear", f"optimizer={PLUGINS}:{name}"))
+    assert (weights(tmp_path).tolist(), summary["gradient_evaluations"]) == ([-6, -8], 8)
+
+
+def test_a_closure_sees_a_move_that_keeps_the_norm(tmp_path):
+    """The gradient is −1 at 0, which leads to ½, and −1.5 at −½."""
+    run(tmp_path, *custom("Bowl", f"optimizer={PLUGINS}:Mirrors", "optimizer.lr=0.5", "steps=2"))
+    assert weights(tmp_path).tolist() == [1.25, 1.25]
 
 
 @pytest.mark.parametrize("more", ["accumulate=1", "accumulate=2", "precision=bf16", "precision=fp16"])

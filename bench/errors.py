@@ -1,7 +1,8 @@
 """Errors whose message is all that the user needs: one line, with the cause and the fix."""
 
-import difflib
 from collections.abc import Iterable
+
+from optimizers.errors import suggestion
 
 
 class InputError(ValueError):
@@ -14,8 +15,5 @@ class WorkError(RuntimeError):
 
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
-    names = sorted(known)
-    same_ending = [other for other in names if other.rpartition(".")[2] == name.lower()]
-    nearest = same_ending or difflib.get_close_matches(name.lower(), names, n=1)
-    fix = f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
-    return InputError(f"Unknown {kind} '{name}'. {fix}")
+    fix = suggestion(name, known)
+    return InputError(f"Unknown {kind} '{name}'. {fix[0].upper()}{fix[1:]}{'' if fix.endswith('?') else '.'}")

@@ -10,7 +10,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import traceback
 import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
@@ -20,13 +19,13 @@ import torch
 from torch import Tensor
 
 from optimizers import hyperparameters
-from optimizers.errors import OptimizerError
+from optimizers.errors import OptimizerError, located
 from optimizers.modes import has_modes, set_mode
 from optimizers.process_group import process_group_on_demand
 from optimizers.reading import may_be_read
-from optimizers.registry import batched, create, describe, resolve
+from optimizers.registry import batched, create, describe, origin, resolve
 from optimizers.state import read_plain
-from optimizers.toy_run import ToyRun, fresh_variables, joined, kept_generators
+from optimizers.toy_run import Setup, ToyRun, joined, kept_generators, set_up
 
 Hyper = dict[str, Any]
 Checks = dict[str, Callable[[str, Hyper], str]]
@@ -85,7 +84,7 @@ def _outcomes(checks: Checks, name: str, hyper: Hyper) -> Generator[Check, None,
             kept_generators(),
             process_group_on_demand(),
             warnings.catch_warnings(action="ignore"),
-            fresh_variables(name),
+            set_up(name, hyper),
         ):
             ToyRun(name, hyper)
             # `descends` leaves a step size that suits the model in `hyper`, for the checks after it.
@@ -101,15 +100,12 @@ def _outcome(title: str, function: Callable[[str, Hyper], str], name: str, hyper
     except _Failure as failure:
         return Check(title, False, str(failure))
     except Exception as error:
-        return Check(title, False, _located(error, describe(name)["file"]))
+        return Check(title, False, _explain(name, error))
 
 
-def _located(error: Exception, file: str) -> str:
-    """The error, at the last line that it passed in the optimizer's own file."""
-    frames = traceback.extract_tb(error.__traceback__)
-    frame = ([frame for frame in frames if frame.filename == file] or frames)[-1]
-    message = str(error).partition("\n")[0]
-    return f"{type(error).__name__}: {message}; fix {frame.filename}:{frame.lineno}: {frame.line}"
+def _explain(name: str, error: Exception) -> str:
+    file = origin(resolve(name))[0]
+    return located(error, lambda each: each == file)
 
 
 def _require(condition: object, fix: str) -> None:
@@ -123,7 +119,9 @@ def _same(a: Tensor, b: Tensor) -> bool:
 
 def _descends(name: str, hyper: Hyper) -> str:
     toy = ToyRun(name, hyper)
-    lr = hyper.get("lr", describe(name)["settings"].get("lr", toy.optimizer.param_groups[0].get("lr")))
+    facts = describe(name)
+    _require(not facts.get("refusal"), facts.get("refusal", ""))
+    lr = hyper.get("lr", facts["settings"].get("lr", toy.optimizer.param_groups[0].get("lr")))
     others = [{"lr": lr * factor} for factor in (10, 0.1, 100, 0.01, 1000)] if lr else []
     start, best = float(toy.model().detach()), (math.inf, 0, Hyper())
     errors = []
@@ -146,6 +144,10 @@ def _descends(name: str, hyper: Hyper) -> str:
     )
     hyper.update(change)
     at = f" with lr={change['lr']:g}" if change else ""
+    if objection := toy.setup.objection:
+        at += (
+            f". The checks use {toy.model.description}, since other weights raise {_explain(name, objection)}"
+        )
     return f"the loss fell from {start:.3g} to {loss:.3g} in {steps} steps{at}"
 
 
@@ -163,8 +165,8 @@ def _resumes(name: str, hyper: Hyper, *, in_new_process: bool = True) -> str:
     with tempfile.TemporaryDirectory() as folder:
         toy.save(path := Path(folder) / "checkpoint.pt")
         unbroken = toy.run(STEPS)
-        elsewhere = _resumed_in_new_process(name, hyper, toy.needs_graph, path) if in_new_process else None
-        resumed = _resumed(name, hyper, toy.needs_graph, path) if elsewhere is None else elsewhere
+        elsewhere = _resumed_in_new_process(name, hyper, toy.setup, path) if in_new_process else None
+        resumed = _resumed(name, hyper, toy.setup, path) if elsewhere is None else elsewhere
     if isinstance(resumed, str):
         raise _Failure(resumed)
     _require(
@@ -175,24 +177,23 @@ def _resumes(name: str, hyper: Hyper, *, in_new_process: bool = True) -> str:
     return f"a run resumed from a checkpoint in {where} process agrees bit for bit"
 
 
-def _resumed(name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path) -> Tensor | str:
+def _resumed(name: str, hyper: Hyper, setup: Setup, checkpoint: Path) -> Tensor | str:
     """Returns the weights at the end of a run that goes on from `checkpoint`, or why it cannot."""
     try:
-        toy = ToyRun(name, hyper, needs_graph)
+        toy = ToyRun(name, hyper, setup)
         toy.load(checkpoint)
         return toy.run(STEPS)
     except OptimizerError as error:
         return str(error)
     except Exception as error:
-        return _located(error, describe(name)["file"])
+        return _explain(name, error)
 
 
-def _resumed_in_new_process(
-    name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path
-) -> Tensor | str | None:
+def _resumed_in_new_process(name: str, hyper: Hyper, setup: Setup, checkpoint: Path) -> Tensor | str | None:
     """Returns `_resumed` from a new process, or None if only this one knows the optimizer or its settings."""
+    setup = Setup(setup.model, setup.needs_graph)
     try:
-        request = pickle.dumps(sys.path) + pickle.dumps((name, hyper, needs_graph, checkpoint))
+        request = pickle.dumps(sys.path) + pickle.dumps((name, hyper, setup, checkpoint))
     except (pickle.PicklingError, AttributeError, TypeError):
         return None
     start = (
@@ -204,13 +205,13 @@ def _resumed_in_new_process(
     return read_plain(answer) if answer.exists() else None
 
 
-def _answer(name: str, hyper: Hyper, needs_graph: bool, checkpoint: Path) -> None:
+def _answer(name: str, hyper: Hyper, setup: Setup, checkpoint: Path) -> None:
     resolve(name)
     answer = checkpoint.with_name("answer.pt")
     torch.save("the process that resumed it died; try your load_state_dict in a new process", answer)
     torch.set_num_threads(1)
     with process_group_on_demand():
-        torch.save(_resumed(name, hyper, needs_graph, checkpoint), answer)
+        torch.save(_resumed(name, hyper, setup, checkpoint), answer)
 
 
 def _uses_hyperparameters(name: str, hyper: Hyper) -> str:
@@ -276,9 +277,10 @@ def _has_effect(name: str, hyper: Hyper, changes: list[Hyper], contexts: list[Hy
 def _respects_groups(name: str, hyper: Hyper) -> str:
     try:
         toy, halves = _in_two_groups(name, hyper)
+        moved = _moved(toy)
     except Exception as error:  # a run gives it the model or plain weights, which it has accepted
-        return f"it takes one group only, or makes its own: {error}"
-    moved, wanted = _moved(toy), _moved(ToyRun(name, hyper))  # some methods leave vectors alone
+        return f"it takes one group only, makes its own, or needs its weights in their order: {error}"
+    wanted = _moved(ToyRun(name, hyper))  # some methods leave vectors alone
     names: dict[Tensor, str] = {x: key for key, x in toy.model.named_parameters()}
     named_halves = [{names[x] for x in half} for half in halves]
     for keys in named_halves:

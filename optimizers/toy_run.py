@@ -1,7 +1,7 @@
 """The small training problem on which `checks` tries an optimizer."""
 
 import contextlib
-import functools
+import dataclasses
 import random
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,12 +13,10 @@ from torch import Tensor, nn
 
 from optimizers.closures import closure_of
 from optimizers.modes import evaluating, set_mode
-from optimizers.registry import Factory, create, describe, resolve
+from optimizers.registry import create, describe, resolve
 from optimizers.state import RunState, read_plain
 from optimizers.stepping import declares_graph, step_with_closure
 from optimizers.variables import Snapshot
-
-_starts: list[Snapshot] = []  # see `fresh_variables`
 
 
 class Model(nn.Module):
@@ -37,24 +35,79 @@ class Model(nn.Module):
         return nn.functional.cross_entropy(self.head(self.norm(x)), self.tokens[:, 0] % 3)
 
 
+class LinearLayers(nn.Module):
+    description = "linear layers alone"
+    has_biases = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.hidden, self.head = nn.Linear(8, 6, self.has_biases), nn.Linear(6, 3, self.has_biases)
+        self.inputs = torch.randn(24, 8)
+
+    def forward(self) -> Tensor:
+        return nn.functional.cross_entropy(
+            self.head(self.hidden(self.inputs).tanh()), self.inputs[:, :3].argmax(1)
+        )
+
+
+class Matrices(LinearLayers):
+    description = "linear layers without biases"
+    has_biases = False
+
+
+MODELS = (Model, LinearLayers, Matrices)
+
+
+@dataclasses.dataclass
+class Setup:
+    """What the toy runs of one optimizer share. A process that is to resume gets it, and takes no trial step."""
+
+    model: type[Any]
+    needs_graph: bool
+    objection: Exception | None = None  # what the optimizer raised on the first of the `MODELS`
+    variables: Snapshot | None = None  # the plug-in's, as each run must find them
+
+
+_setups: list[Setup] = []  # the last is in force
+
+
+@contextlib.contextmanager
+def set_up(name: str, hyper: dict[str, Any]) -> Iterator[None]:
+    """Has the block's toy runs use the first model that the optimizer can step: it may be for some layers only."""
+    variables = Snapshot({"optimizer": resolve(name)})
+    _setups.append(setup := Setup(Model, bool(describe(name).get("needs_graph")), variables=variables))
+    try:
+        for setup.model in MODELS:
+            try:
+                ToyRun(name, hyper).run(1)
+                break
+            except Exception as error:
+                setup.objection = setup.objection or error
+        else:
+            setup.model, setup.objection = Model, None
+        yield
+    finally:
+        _setups.pop()
+        variables.restore()
+
+
 class ToyRun:
     """A run from fixed weights. As in a real run, each step seeds the global generators anew."""
 
-    def __init__(self, name: str, hyper: dict[str, Any], needs_graph: bool | None = None) -> None:
-        """Finding out `needs_graph` takes steps, which a process that is to resume must not have seen."""
+    def __init__(self, name: str, hyper: dict[str, Any], setup: Setup | None = None) -> None:
         self.name, self.hyper, self.taken = name, hyper, 0
-        self.needs_graph = _needs_graph(name, resolve(name)) if needs_graph is None else needs_graph
+        self.setup = setup or (_setups[-1] if _setups else Setup(Model, needs_graph=False))
         _seed(0)
-        self.model = Model()
+        self.model = self.setup.model()
         self.restart(self.model)
 
     def restart(self, params: Any) -> None:
         """Replaces the optimizer with a new one."""
-        for start in _starts[-1:]:
-            start.restore()
+        if self.setup.variables:
+            self.setup.variables.restore()
         _seed(0)
         self.optimizer = create(self.name, params, **self.hyper)
-        self._keeps_graph = self.needs_graph or declares_graph(self.optimizer)
+        self._keeps_graph = self.setup.needs_graph or declares_graph(self.optimizer)
         self._state = RunState(self.optimizer, self.model)
         set_mode(self.optimizer, training=True)
 
@@ -115,22 +168,6 @@ def kept_generators() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
-
-
-@contextlib.contextmanager
-def fresh_variables(name: str) -> Iterator[None]:
-    """Gives each toy run of the block the plug-in's variables as they are now, as a new process would."""
-    _starts.append(Snapshot({"optimizer": resolve(name)}))
-    try:
-        yield
-    finally:
-        _starts.pop().restore()
-
-
-@functools.lru_cache(maxsize=8)
-def _needs_graph(name: str, _factory: Factory) -> bool:
-    """Returns what planning finds. The factory is in the cache's key, since its file may be edited."""
-    return bool(describe(name).get("needs_graph"))
 
 
 def _seed(seed: int) -> None:

@@ -1,11 +1,10 @@
 """Exceptions in one line, for users who should see no traceback."""
 
-import linecache
-import traceback
 from pathlib import Path
 
 from bench.errors import InputError, WorkError
 from bench.plugins.sources import is_library
+from optimizers.errors import located
 
 
 def explain(error: BaseException, own_files: tuple[str, ...] = ()) -> str:
@@ -16,11 +15,6 @@ def explain(error: BaseException, own_files: tuple[str, ...] = ()) -> str:
         return (
             f"SyntaxError: {error.msg} ({error.filename}, line {error.lineno}: {(error.text or '').strip()})"
         )
-    text = f"{type(error).__name__}: {next(iter(str(error).splitlines()), '')}".removesuffix(": ")
-    for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.filename in own_files or not (
-            is_library(Path(frame.filename)) or frame.filename.startswith("<")
-        ):
-            line = linecache.getline(frame.filename, frame.lineno or 0).strip()
-            return f"{text} ({frame.filename}, line {frame.lineno}: {line})"
-    return text
+    return located(
+        error, lambda file: file in own_files or not (is_library(Path(file)) or file.startswith("<"))
+    )

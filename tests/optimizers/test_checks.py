@@ -15,7 +15,7 @@ BROKEN = [
     ("ReadsFirstGroup", {"groups"}, "group"),
     ("StepsFirstGroup", {"groups"}, "loop over all"),
     ("CachesStepSize", {"schedule"}, "every step"),
-    ("NeedsEveryGradient", {"missing_gradient"}, "broken.py:"),
+    ("NeedsEveryGradient", {"missing_gradient"}, "broken.py, line"),
     ("DividesByNorm", {"zero_gradient"}, "division"),
     ("StaysInEval", {"modes"}, "undo"),
     ("MixesSeeds", {"batched"}, "elementwise"),
@@ -90,8 +90,21 @@ def test_bad_input_raises_and_the_callers_random_stream_is_untouched():
         "SPlus",  # cannot be scored before its first step
         "SaRA",  # trains a few entries of the matrices
         "Magma",  # takes lr through **kwargs
+        "LoRARite",  # pairs each weight with the next
+        "SpectralSphere",  # takes matrices only
     ],
 )
 def test_an_unusual_method_gets_no_warning(name):
     optimizers.create(f"pytorch_optimizer:{name}", torch.nn.Linear(2, 2))
     assert quick_warnings(f"pytorch_optimizer:{name}") == []
+
+
+def test_an_optimizer_for_some_layers_is_checked_on_those_and_told_so():
+    found = check("pytorch_optimizer:LoRARite")
+    assert [each for each in found if not each.passed] == []
+    assert "linear layers alone, since other weights raise RuntimeError" in found[0].detail
+
+
+@pytest.mark.parametrize("name", ["LOMO", "AdaLOMO"])
+def test_one_that_no_run_could_step_fails_for_that_reason(name):
+    assert "does not implement step()" in quick_warnings(f"pytorch_optimizer:{name}")[0]

@@ -60,7 +60,7 @@ MODELS = (Model, LinearLayers, Matrices)
 
 @dataclasses.dataclass
 class Setup:
-    """What the toy runs of one optimizer share. A process that is to resume gets it, and takes no trial step."""
+    """What the toy runs of one optimizer share."""
 
     model: type[Any]
     needs_graph: bool
@@ -73,7 +73,7 @@ _setups: list[Setup] = []  # the last is in force
 
 @contextlib.contextmanager
 def set_up(name: str, hyper: dict[str, Any]) -> Iterator[None]:
-    """Has the block's toy runs use the first model that the optimizer can step: it may be for some layers only."""
+    """Gives the block's toy runs the first model that the optimizer can step, and fresh variables."""
     variables = Snapshot({"optimizer": resolve(name)})
     _setups.append(setup := Setup(Model, bool(describe(name).get("needs_graph")), variables=variables))
     try:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from bench.config.identity import Configuration
-from bench.plugins.sources import check_unchanged, is_installed
+from bench.plugins.sources import check_unchanged, is_code, is_installed
 from bench.results.files import writing
 from bench.revision import NOTE, ROOT, commit
 
@@ -78,6 +78,8 @@ def _import_roots(file: Path, configuration: Configuration) -> list[Path]:
 
     The folder of a `file.py:Name` is left out: loading it adds that, and other runs must not see it.
     """
+    if not is_code(file):
+        return []
     outside = next(folder for folder in file.parents if not (folder / "__init__.py").exists())
     searched = {Path(folder).resolve() for folder in sys.path}
     places = [source.rpartition(":")[0] for source in configuration.sources.values()]

@@ -11,6 +11,7 @@ from bench.cli.warner import Warner
 from bench.config.catalog import find_optimizer
 from bench.config.identity import Configuration, Run
 from bench.errors import InputError
+from bench.results.inputs import refuse_changed_inputs
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import SweepOptions
@@ -36,6 +37,8 @@ def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
     """Takes a study as far as it goes without waiting for a queue, or shows what that would run."""
     for warning in _warnings(study.all_configurations()):
         print(f"warning: {warning}", file=sys.stderr)
+    for configuration in {tuple(each.files): each for each in study.all_configurations()}.values():
+        refuse_changed_inputs(configuration)
     if is_dry:
         return _dry_run(study, launcher)
     progress, warner = Progress(study), Warner()

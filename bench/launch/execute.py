@@ -12,6 +12,7 @@ from bench.launch.attempt import as_rank
 from bench.launch.signals import Stop
 from bench.launch.spawn import supervise
 from bench.results.folder import folder_of, has_ended
+from bench.results.inputs import refuse_changed_inputs
 from bench.results.lease import refuse_if_busy
 from bench.tracking.logs import Follow
 
@@ -35,6 +36,7 @@ def execute(
     if stop is None:
         with Stop().listening() as own:
             return execute(run, own, on_progress, follow)
+    refuse_changed_inputs(run.configuration)
     layout = launched_layout(run.placement)
     if layout and layout.size > 1:  # ranks must decide together whether there is work to do
         address, port = meeting_point()

@@ -16,6 +16,7 @@ from bench.launch.pool import POLL_SECONDS, Slot, Worker
 from bench.launch.signals import Stop
 from bench.processes import describe_exit
 from bench.results.folder import DONE, folder_of
+from bench.results.inputs import refuse_changed_inputs
 from bench.results.lease import BusyError
 
 _idle: list[tuple[Any, Worker]] = []  # kept for the next call, each with what it inherited from this process
@@ -24,6 +25,7 @@ os.register_at_fork(after_in_child=_idle.clear)
 
 def execute_apart(run: Run) -> dict[str, Any]:
     """Does what `execute` does, in a fork of a worker."""
+    refuse_changed_inputs(run.configuration)
     stored = folder_of(run).read_summary()
     if stored and stored["status"] in DONE and not launched_shape():
         return stored

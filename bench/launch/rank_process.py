@@ -21,6 +21,7 @@ from bench.plugins.tracebacks import explain
 from bench.processes import import_without_gc
 from bench.results import log
 from bench.results.folder import TRIAL_SEEDS, folder_of, has_ended
+from bench.results.inputs import recording_inputs
 from bench.results.lease import BusyError, Lease
 from bench.tracking.logs import Follow
 from bench.training.collectives import Ranks
@@ -51,6 +52,7 @@ def run_rank(
                 "Give them one command, or use `sweep` for independent runs."
             )
         stack.enter_context(running_only(run.configuration.files))
+        stack.enter_context(recording_inputs(run))
         stack.enter_context(process_group_on_demand())
         earlier = (folder.read_summary() or {}) if folder.checkpoint.exists() else {}
         stack.enter_context(tuned_process(run.placement, layout, earlier.get("environment", {})))

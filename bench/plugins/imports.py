@@ -2,6 +2,7 @@
 
 import ast
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -10,10 +11,13 @@ from importlib import metadata
 from importlib.machinery import PathFinder
 from pathlib import Path
 
-from bench.plugins.sources import SUITE, is_library, parsed
+from bench.plugins.sources import SUITE, is_code, is_library, parsed
 
 COMPUTED_IMPORT = re.compile(
     rb"import_module|__import__|spec_from_file_location|SourceFileLoader|runpy|\bexec\("
+)
+WRITING_CALL = re.compile(
+    r"write|save|dump|to_(csv|json|pickle|parquet)|tofile|touch|FileHandler|basicConfig|connect"
 )
 # Every run uses these, so they are no part of a plug-in. The summary's `environment` has their versions.
 PLATFORM = {"torch", "numpy", "lightning", *SUITE, *sys.stdlib_module_names}
@@ -25,6 +29,8 @@ class Imports:
     libraries: set[str] = field(default_factory=set)  # top-level names
     modules: dict[str, str] = field(default_factory=dict)  # where each of the user's top-level modules is
     late: set[str] = field(default_factory=set)  # those of them that a function imports
+    named: set[Path] = field(default_factory=set)  # other files, whose names stand in their strings
+    may_write: bool = False  # whether one of those could be an output
 
     def follow(self, files: Iterable[Path], is_late: bool = False) -> None:
         """Adds the user's `files`, and all that they import in turn."""
@@ -32,7 +38,7 @@ class Imports:
             if (file := file.resolve()) in self.files or is_library(file):
                 continue
             self.files.add(file)
-            content = file.read_bytes()
+            content = file.read_bytes() if is_code(file) else b""
             if not (tree := parsed(content)):
                 continue
             in_functions = {
@@ -42,9 +48,28 @@ class Imports:
                 for node in ast.walk(function)
             }
             for node in ast.walk(tree):
+                self._note_named_file(node, file)
                 self._follow_node(
                     node, file, is_late or node in in_functions, bool(COMPUTED_IMPORT.search(content))
                 )
+
+    def _note_named_file(self, node: ast.AST, file: Path) -> None:
+        if isinstance(node, ast.Call):
+            function = ast.unparse(node.func).rpartition(".")[2]
+            modes = (each.value for each in ast.walk(node) if isinstance(each, ast.Constant))
+            opens_to_write = "open" in function and any(
+                re.fullmatch("[wax]b?t?[+]?|rb?[+]b?", str(m)) for m in modes
+            )
+            self.may_write |= opens_to_write or bool(WRITING_CALL.search(function))
+        elif isinstance(node, ast.Constant) and re.fullmatch(
+            r"[\w ./-]{1,200}\.[a-zA-Z]\w*", name := str(node.value)
+        ):
+            found = (path.resolve() for path in (file.parent / name, Path(name)) if os.path.isfile(path))  # noqa: PTH113
+            self.named |= {path for path in found if not is_code(path) and not is_library(path)}
+
+    def inputs(self) -> set[Path]:
+        """Returns the files of data that the code names. If it writes any file, only a run can tell."""
+        return set() if self.may_write else self.named
 
     def _follow_node(self, node: ast.AST, file: Path, is_late: bool, reads_strings: bool) -> None:
         if isinstance(node, ast.Import):

@@ -12,6 +12,7 @@ import datamodules  # noqa: F401 (as in a run, before a plug-in's folder can off
 from bench.errors import InputError
 from bench.plugins.executed import watching
 from bench.plugins.imports import PLATFORM, Imports
+from bench.plugins.opened import noting_inputs
 from bench.plugins.registered import register_pickled
 from bench.plugins.sources import is_library
 from bench.plugins.tracebacks import explain
@@ -34,7 +35,7 @@ def inspect_plugin(kind: str, source: str, packed: dict[str, Any] | None = None)
     executed: list[Path] = []
     fields: dict[str, Any]
     try:
-        with watching(executed.append):
+        with watching(executed.append), noting_inputs(executed):
             if packed:
                 register_pickled(source, packed["pickled"])
             fields = registry.describe(source) if kind == "optimizer" else _describe_class(kind, source)
@@ -66,7 +67,9 @@ def _imports_of(source: str, defining: Path, executed: list[Path]) -> dict[str, 
             Path(file) for name, file in loaded.items() if file and name.partition(".")[0] == package
         }
     return {
-        "files": [str(path) for path in dict.fromkeys([own, defining, *sorted(imports.files)])],
+        "files": [
+            str(path) for path in dict.fromkeys([own, defining, *sorted(imports.files | imports.inputs())])
+        ],
         "packages": imports.packages(),
         "modules": imports.modules,
         "late_modules": sorted(imports.late),

@@ -25,11 +25,18 @@ def is_installed(file: Path) -> bool:
     return bool({"site-packages", "dist-packages"} & set(file.parts))
 
 
+def is_code(file: Path) -> bool:
+    return file.suffix.lower() in (".py", ".pyc", ".so", ".pyd")
+
+
 def code_hash(path: str) -> str:
     """Hashes a source file without its comments, docstrings and formatting.
 
-    An installed file, which nobody reformats, is hashed as it is: that is much faster.
+    An installed file, which nobody reformats, is hashed as it is: that is much faster. So is a file of data.
     """
+    if not is_code(Path(path)):
+        with Path(path).open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
     content = Path(path).read_bytes().replace(b"\r\n", b"\n")
     tree = None if is_installed(Path(path)) else parsed(content)
     return hashlib.sha256(repr(_meaning(tree)).encode() if tree else content).hexdigest()

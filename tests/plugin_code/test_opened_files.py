@@ -1,0 +1,79 @@
+"""An edit to a file that a plug-in reads never gets the old result."""
+
+import shutil
+
+import pytest
+
+from bench.cli import main
+from bench.errors import InputError, WorkError
+from tests.plugin_code.test_isolation import BOWL, OPTIMIZER, write
+from tests.running import custom, run
+
+pytestmark = pytest.mark.usefixtures("quick_plugins")
+TASK = """
+import json, pathlib, numpy, torch
+from tests.plugins import Linear
+HERE = pathlib.Path(__file__).parent
+
+class Mine(Linear):
+    def __init__(self, table="none"):
+        super().__init__()
+        self.table = table
+
+    def datasets(self, folder):
+        self.slope = (float({reading}), 0.0)
+        return super().datasets(folder)
+"""
+
+
+def task(folder, reading, *arguments):
+    """One step of size 1 on the slope c ends at the loss 4 − c²."""
+    source = write(folder / "task.py", TASK.format(reading=reading))
+    return custom("", f"task={source}:Mine", "optimizer=sgd", "optimizer.lr=1", "steps=1", *arguments)
+
+
+@pytest.mark.parametrize("place", ["at_top", "in_step"])
+def test_an_optimizers_file_is_in_its_id(tmp_path, place):
+    """Two steps of size ½ along c·g from x = 8 end at 8(1 − c/2)²."""
+    reading = (
+        "c = float(pathlib.Path(__file__).with_name('c' + '.txt').read_text()); direction = lambda g: c * g"
+    )
+    mine = write(tmp_path / "mine.py", OPTIMIZER.format(**{"at_top": "", "in_step": "pass", place: reading}))
+    losses = []
+    for c in ("1", "2"):
+        write(tmp_path / "c.txt", c)
+        write(mine, mine.read_text() + "# so that this process imports it again\n")
+        losses.append(run(tmp_path, *BOWL, f"optimizer={mine}:Mine")["metrics"]["test_loss"])
+    assert losses == [2, 0]
+
+
+def test_a_file_that_a_tasks_code_names_is_in_its_id(tmp_path):
+    arguments, losses = task(tmp_path, "json.loads((HERE / 'c.json').read_text())"), []
+    for c in ("1", "3"):
+        write(tmp_path / "c.json", c)
+        losses.append(run(tmp_path, *arguments)["metrics"]["test_loss"])
+    assert losses == [3, -5]
+
+
+def test_an_edit_to_a_file_that_only_the_run_knows_is_refused_while_its_result_stands(tmp_path, capsys):
+    table = write(tmp_path / "c.txt", "no number")
+    arguments = task(tmp_path, "numpy.loadtxt(self.table)", f"task.table={table}")
+    with pytest.raises((InputError, WorkError), match="could not convert"):
+        run(tmp_path, *arguments)
+    write(table, "1")
+    assert run(tmp_path, *arguments)["metrics"]["test_loss"] == 3
+    write(table, "3")
+    for command in ([], ["seed=1"], ["sweep", "seeds=1"]):
+        assert main([*command, *arguments, f"results={tmp_path}"]) == 2
+        assert "c.txt has changed since the run" in capsys.readouterr().err
+    shutil.rmtree(tmp_path / "runs")
+    assert run(tmp_path, *arguments)["metrics"]["test_loss"] == -5
+
+
+def test_a_file_that_it_writes_itself_is_no_input(tmp_path):
+    log = write(tmp_path / "log.txt", "")
+    arguments = task(tmp_path, "(HERE / 'log.txt').write_text((HERE / 'log.txt').read_text() + '.')")
+    first = run(tmp_path, *arguments)
+    run(tmp_path, *arguments, "seed=1")
+    assert run(tmp_path, *arguments)["id"] == first["id"]
+    assert log.read_text() == ".."

@@ -72,7 +72,8 @@ def _noted(configuration: Configuration) -> dict[str, tuple[str | None, str]]:
     for line in record.read_text().splitlines() if configuration.files and record.exists() else []:
         with contextlib.suppress(ValueError, TypeError):  # a line that a full disk cut short
             file, content, run_id = json.loads(line)
-            lines[file, run_id] = content  # a run that started afresh has the last word
+            lines.pop((file, run_id), None)  # the latest line has the last word
+            lines[file, run_id] = content
     standing = {each for each in {run_id for _, run_id in lines} if _stands(configuration, each)}
     ordered = sorted(lines.items(), key=lambda each: each[1] is None)
     return {file: (content, run_id) for (file, run_id), content in ordered if run_id in standing}

@@ -37,8 +37,9 @@ FactoryT = TypeVar("FactoryT", bound=Factory)
 
 _builtin: dict[str, Factory] = {}
 registered: dict[str, Factory] = {}
-# The attributes of each, and its module's variables, at that time: a run must get later assignments too.
-as_registered: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {}
+# The attributes that each was given here. Then all of its attributes, and its module's variables, at that
+# time: a run must get later assignments too.
+as_registered: dict[str, tuple[dict[str, Any], dict[str, Any], dict[str, Any]]] = {}
 
 
 class _WrapperError(OptimizerError):
@@ -58,7 +59,8 @@ def register(name: str, **attributes: Any) -> Callable[[FactoryT], FactoryT]:
         for key, value in attributes.items():
             setattr(factory, key, value)
         registered[name] = factory
-        as_registered[name] = dict(vars(factory)), dict(getattr(inspect.getmodule(factory), "__dict__", {}))
+        variables = getattr(inspect.getmodule(factory), "__dict__", {})
+        as_registered[name] = attributes, dict(vars(factory)), dict(variables)
         return factory
 
     return decorate

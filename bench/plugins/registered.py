@@ -15,7 +15,6 @@ import psutil
 
 from bench.errors import InputError
 
-ATTRIBUTES = ("limits", "search", "parameter_groups", "switches")  # that `register` may have set
 START_SECONDS = 2  # a process's start time is not known more exactly
 
 Assignment = tuple[Any, str, Any]  # an object, the name of an attribute, and its value
@@ -39,8 +38,8 @@ def pack(name: str) -> dict[str, Any]:
         raise InputError(
             f"{file} was edited after this process read '{name}' from it. Start the script again."
         )
-    attributes = {key: getattr(factory, key) for key in ATTRIBUTES if key in vars(factory)}
-    changes = [] if is_by_value(factory) else _changes(factory, *as_registered[name])
+    attributes, *as_then = as_registered[name]
+    changes = [] if is_by_value(factory) else _changes(factory, *as_then)
     try:
         pickled = base64.b64encode(cloudpickle.dumps((factory, attributes, changes))).decode()
     except (pickle.PicklingError, TypeError) as error:
@@ -48,7 +47,7 @@ def pack(name: str) -> dict[str, Any]:
             f"'{name}' cannot be sent to the process that runs it: {error}. "
             "Put it in a file of its own, and write optimizer=file.py:Name."
         ) from None
-    return {"pickled": pickled, "file": str(file), "captured": captured([factory, changes], {})}
+    return {"pickled": pickled, "file": str(file), "captured": captured([factory, attributes, changes], {})}
 
 
 def _changes(factory: Any, attributes: dict[str, Any], variables: dict[str, Any]) -> list[Assignment]:

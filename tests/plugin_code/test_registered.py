@@ -106,3 +106,10 @@ def test_whatever_a_scripts_optimizer_reads_is_told_apart():
     first, second = ([described(value) for value in values()] for _ in range(2))
     assert first == second
     assert len(set(first)) == len(first)
+
+
+def test_any_attribute_that_register_sets_reaches_the_run(constants, tmp_path):
+    (constants.parent / "plain.py").write_text(SCRIPT.replace('@optimizers.register("mine")', ""))
+    registry.register("other", needs_graph=True)(importlib.import_module("my_project.plain").mine)
+    arguments = (*HALVING[:3], "task=quadratic", "steps=4", "optimizer=other", "wandb.mode=disabled")
+    assert bench.run(*arguments, f"results={tmp_path}")["plan"]["double_backward"]

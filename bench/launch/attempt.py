@@ -7,17 +7,24 @@ from typing import TYPE_CHECKING, Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout
-from bench.errors import WorkError
+from bench.errors import InputError, WorkError
 from bench.launch.signals import Stop, Stopped
 from bench.processes import import_without_gc
 from bench.results import log
 from bench.results.folder import DONE, folder_of
-from bench.results.lease import Lease
+from bench.results.lease import BusyError, Lease
 from bench.results.manifest import pending
 from bench.tracking.logs import Follow
 
 if TYPE_CHECKING:
     from bench.training.session import OnProgress
+
+# How an answer from another process names an error. A subclass comes before its base.
+ERROR_KINDS: dict[str, type[Exception]] = {"busy": BusyError, "refused": InputError, "failed": WorkError}
+
+
+def kind_of(error: InputError | WorkError) -> str:
+    return next(name for name, kind in ERROR_KINDS.items() if isinstance(error, kind))
 
 
 def as_rank(

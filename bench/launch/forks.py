@@ -14,11 +14,11 @@ from bench import tracking
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
 from bench.errors import InputError, WorkError
+from bench.launch.attempt import kind_of
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
 from bench.processes import exit_with_parent, import_without_gc
 from bench.results.folder import folder_of
-from bench.results.lease import BusyError
 from datamodules.errors import DataError
 
 POLL_SECONDS = 0.05
@@ -115,9 +115,7 @@ def _attempt(run: Run, stop: Stop, parent: Connection) -> None:
         summary = execute(run, stop, on_progress, logged_by_parent)
         answer = {"kind": summary["status"], "cause": summary.get("cause"), "summary": summary}
     except (InputError, WorkError) as error:
-        kinds = {BusyError: "busy", InputError: "refused", WorkError: "failed"}
-        kind = next(name for cls, name in kinds.items() if isinstance(error, cls))
-        answer, summary = {"kind": kind, "cause": str(error)}, {}
+        answer, summary = {"kind": kind_of(error), "cause": str(error)}, {}
     imports = [functools.partial(import_without_gc, name) for name in SHARED_IMPORTS if name in sys.modules]
     answer["preparations"] = [*imports, *cache.loads] if summary else imports
     parent.send(answer | {"signal": stop.signal or summary.get("signal", 0)})

@@ -10,14 +10,12 @@ from typing import Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
-from bench.errors import InputError, WorkError
-from bench.launch.attempt import not_started, record_crash
+from bench.launch.attempt import ERROR_KINDS, not_started, record_crash
 from bench.launch.pool import POLL_SECONDS, Slot, Worker
 from bench.launch.signals import Stop
 from bench.processes import describe_exit
 from bench.results.folder import DONE, folder_of
 from bench.results.inputs import refuse_changed_inputs
-from bench.results.lease import BusyError
 
 _idle: list[tuple[Any, Worker]] = []  # kept for the next call, each with what it inherited from this process
 os.register_at_fork(after_in_child=_idle.clear)
@@ -44,7 +42,7 @@ def execute_apart(run: Run) -> dict[str, Any]:
             else record_crash(run, f"its process {describe_exit(answer['status'])}")
         )
     if "summary" not in answer:
-        raise {"refused": InputError, "busy": BusyError}.get(answer["kind"], WorkError)(answer["cause"])
+        raise ERROR_KINDS[answer["kind"]](answer["cause"])
     return answer["summary"]
 
 

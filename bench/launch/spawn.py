@@ -20,7 +20,7 @@ from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout, meeting_point
 from bench.config.settings import from_plain, to_plain
 from bench.errors import InputError, WorkError
-from bench.launch.attempt import as_rank, not_started, record_crash
+from bench.launch.attempt import ERROR_KINDS, as_rank, kind_of, not_started, record_crash
 from bench.launch.signals import Stop
 from bench.processes import describe_exit, exit_with_parent, python_command
 from bench.results.files import write_json
@@ -92,7 +92,7 @@ def _watch(
 
 def _conclude(run: Run, stop: Stop, death: str | None, answer: dict[str, Any] | None) -> dict[str, Any]:
     if answer and "error" in answer:
-        raise (InputError if answer["is_input"] else WorkError)(answer["error"])
+        raise ERROR_KINDS[answer["kind"]](answer["error"])
     if answer and not (death and answer["status"] == "crashed"):
         return answer
     if stop.signal and not answer:  # the signal reached a rank before it could listen
@@ -117,7 +117,7 @@ def _run_child(scratch: Path, rank: int, meeting: str) -> None:
         try:
             answer = as_rank(run, layout, meeting, stop, show, follow)
         except (InputError, WorkError) as error:
-            answer = {"error": str(error), "is_input": isinstance(error, InputError)}
+            answer = {"error": str(error), "kind": kind_of(error)}
         write_json(scratch / f"answer.{rank}", answer)
 
 

@@ -19,11 +19,13 @@ from optimizers.hyperparameters import REQUIRED, as_json, defaults, own_names
 from optimizers.modes import set_mode
 from optimizers.process_group import process_group_on_demand
 from optimizers.stepping import CLOSURE_FIX, declares_graph, step_with_closure
+from optimizers.time_limit import time_limit
 
 Hyper = dict[str, Any]
 Build = Callable[[nn.Module, Hyper], Optimizer]
 
 STEPS = 12  # Sophia and its kin estimate the Hessian at every tenth
+STEP_SECONDS = 20  # for them all: a search may never end on a model that it was not written for
 
 
 @contextlib.contextmanager
@@ -147,9 +149,10 @@ def way_of_stepping(name: str, optimizer: Optimizer, model: nn.Module) -> dict[s
     try:
         set_mode(optimizer, training=True)
         step = step_with_closure(optimizer) or (lambda _: optimizer.step())
-        for _ in range(STEPS):
-            closure()
-            step(closure)
+        with time_limit(STEP_SECONDS):
+            for _ in range(STEPS):
+                closure()
+                step(closure)
     except Exception as error:  # it may dislike the toy, or a gradient that has a graph
         if isinstance(error, NotImplementedError) and not error.args:
             found["refusal"] = f"{name} does not implement step(). Define one that updates from .grad."

@@ -231,6 +231,12 @@ class CachesAnIterator(Scaled):
         return next(vars(self).setdefault("ones", itertools.repeat(1)))
 
 
+class Hangs(Scaled):
+    def factor(self):
+        while True:
+            time.sleep(0.01)
+
+
 class Dies(Scaled):
     """Was written for a task whose weights are vectors."""
 

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from bench.cli import main
+from optimizers import describe
 from optimizers.checks import check
 from tests.optimizers import broken, stateful
 
@@ -36,3 +37,8 @@ def test_a_sweep_warns_and_goes_on(tmp_path, capsys, command):
 def test_an_optimizer_that_ends_the_checks_is_still_planned(tmp_path):
     arguments = ["task=quadratic", f"optimizer={stateful.__file__}:Dies", f"results={tmp_path}"]
     assert main(["sweep", *arguments, "dry_run=true"]) == 0
+
+
+def test_planning_gives_up_on_a_step_that_never_ends(monkeypatch):
+    monkeypatch.setattr("optimizers.discovery.STEP_SECONDS", 0.1)
+    assert describe(f"{stateful.__file__}:Hangs")["settings"] == {"lr": 0.1}

@@ -14,6 +14,8 @@ from optimizers.torch_private import compile_specialized, is_compiler_failure
 
 UNCOMPILED = 4096  # up to this many coordinates, calling a compiled kernel costs more than the eager step
 
+_failed: set[Callable[..., Any]] = set()
+
 
 @functools.cache
 def can_compile(device_type: str) -> bool:
@@ -35,18 +37,22 @@ def compiled_advance(rule: Rule, x: Tensor, g: Tensor, state: State, t: int, sha
     _kernel(advance)(rule, x, g, dict(zip(state, tensors, strict=True), t=_scalar(t), **shared))
 
 
+def compiler_has_failed() -> bool:
+    """Returns whether a kernel could not be built after all, so that its step runs uncompiled."""
+    return bool(_failed)
+
+
 @functools.cache
 def _kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    chosen = compile_specialized(function, dynamic=True, fullgraph=True)
+    compiled = compile_specialized(function, dynamic=True, fullgraph=True)
 
     def kernel(*arguments: Any) -> Any:
-        nonlocal chosen
         try:
-            return chosen(*arguments)
+            return (function if function in _failed else compiled)(*arguments)
         except Exception as error:
             if not is_compiler_failure(error):  # as when `can_compile` found its kernel in a shared cache
                 raise
-            chosen = function
+            _failed.add(function)
             return function(*arguments)
 
     return kernel

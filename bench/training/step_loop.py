@@ -15,6 +15,7 @@ from bench.training.optimizer_memory import state_bytes
 from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session
 from bench.training.task_checks import split_warnings
+from optimizers.compiled import compiler_has_failed
 from optimizers.torch_private import seconds_spent_compiling
 
 CURVE_POINTS = 200
@@ -47,6 +48,7 @@ class StepLoop(Callback):
     def on_train_batch_end(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         before, self._compiling = self._compiling, seconds_spent_compiling()
         self.clock.claim("compilation", self._compiling - before)
+        self.parts.plan.compiled &= not compiler_has_failed()
         if outcome := self._record() or self._save_or_stop():
             self.outcome, trainer.should_stop = outcome, True
 

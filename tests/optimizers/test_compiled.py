@@ -60,7 +60,8 @@ def test_the_generated_kernel_matches_eager_and_resumes_bitwise():
 
 
 @needs_compiler
-def test_a_kernel_that_cannot_be_built_leaves_the_step_eager():
+def test_a_kernel_that_cannot_be_built_leaves_the_step_eager(monkeypatch):
+    monkeypatch.setattr("optimizers.compiled._failed", set())
     attempts = []
 
     def broken(*_):

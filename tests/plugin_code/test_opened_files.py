@@ -36,8 +36,7 @@ def task(folder, reading, *arguments):
 def test_an_optimizers_file_is_in_its_id(tmp_path, place):
     """Two steps of size ½ along c·g from x = 8 end at 8(1 − c/2)²."""
     reading = (
-        "c = float(pathlib.Path(__file__).with_name('c' + '.txt').read_text())"
-    reading += "; direction = lambda g: c * g"
+        "c = float(pathlib.Path(__file__).with_name('c' + '.txt').read_text()); direction = lambda g: c * g"
     )
     mine = write(tmp_path / "mine.py", OPTIMIZER.format(**{"at_top": "", "in_step": "pass", place: reading}))
     losses = []

@@ -103,3 +103,15 @@ def test_a_renamed_private_hook_of_lightning_fails_by_name(tmp_path, monkeypatch
     monkeypatch.delattr("lightning.pytorch.loops._TrainingEpochLoop._broadcast_sigterm_tensor")
     with pytest.raises(WorkError, match=r"Lightning \S+ has no .*_broadcast_sigterm_tensor"):
         run(tmp_path, *custom("Linear"))
+
+
+def test_the_plan_says_when_the_compiler_failed_after_all(tmp_path, tiny_text, monkeypatch):
+    def broken(*_):
+        raise OSError("Python.h: No such file or directory")
+
+    monkeypatch.setattr("optimizers.compiled._failed", set())
+    monkeypatch.setattr("bench.training.plan.can_compile", lambda _: True)
+    torch.compiler.reset()
+    with torch.compiler.set_stance(force_backend=broken):
+        summary = run(tmp_path, *tiny_text, "optimizer=amsgrad", "task.hidden=64", "compile=true", "steps=2")
+    assert (summary["status"], summary["plan"]["compiled"]) == ("finished", False)

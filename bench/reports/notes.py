@@ -47,7 +47,8 @@ def score_notes(board: Board) -> list[str]:
     }
     general = [note for note, applies in notes.items() if applies]
     of_rows = [note for row in rows for note in (*_setting_notes(row), *_seed_notes(row))]
-    return general + search_notes(board) + of_rows
+    of_task = [f"Warning: {text}" for row in rows for text in row.seeds["warning"] if isinstance(text, str)]
+    return of_task[:1] + general + search_notes(board) + of_rows
 
 
 def search_notes(board: Board) -> list[str]:

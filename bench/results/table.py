@@ -15,7 +15,7 @@ from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.results.scan import Scan, damaged, scan
 
 COSTS = ("gradient_evaluations", "peak_memory", "optimizer_memory")  # that a summary may lack
-TEXTS = ("id", "group", "status", "cause", "accelerator", "hardware", "plan")
+TEXTS = ("id", "group", "status", "cause", "warning", "accelerator", "hardware", "plan")
 OF_A_SEED = (*TEXTS, "seed", "steps", "batch_seeds", *COSTS)
 OF_A_GROUP = ("group", "training", "task", "optimizer", "data", "objective", "command")
 HEADING = (*OF_A_GROUP, "id", "seed", "seeds", "config")
@@ -110,6 +110,7 @@ def _row(summary: dict[str, Any]) -> dict[str, Any]:
     environment = summary.get("environment", {})
     row |= {"cause": summary.get("cause"), "batch_seeds": summary["seeds"], "plan": _plan(summary)}
     row |= {"accelerator": environment.get("accelerator"), "hardware": _hardware(environment)}
+    row["warning"] = " ".join(summary.get("warnings", [])) or None
     timing = {f"timing.{key}": value / summary["seeds"] for key, value in summary["timing"].items()}
     return row | timing | numbers({key: summary.get(key) for key in COSTS})
 

@@ -8,6 +8,7 @@ import torch
 from lightning import LightningModule, Trainer
 
 from bench.callbacks import GradientNorm
+from bench.cli import main
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
 from bench.errors import InputError
@@ -130,6 +131,8 @@ def test_scores_that_depend_on_the_split_come_with_a_warning(tmp_path):
     assert command.wait() == 0
     for text in (command.stderr, only_folder(tmp_path).log.read_text()):
         assert text.count("Unweighted.loss depends on how a batch is split") == 1
+    assert main(["report", f"results={tmp_path}", "figures=0"]) == 0
+    assert "means of means" in (tmp_path / "report" / "leaderboard.md").read_text()
 
 
 @pytest.mark.parametrize("task", ["Unweighted", "Untrained"])

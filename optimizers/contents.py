@@ -24,7 +24,7 @@ from torch.utils.hooks import RemovableHandle
 from optimizers.torch_private import DERIVED_ATTRIBUTES, WEIGHT_HOOKS
 
 PLAIN = {type(None), bool, int, float, complex, str, bytes, torch.dtype, torch.device, torch.Size}
-PLATFORM = {*sys.stdlib_module_names, "numpy", "torch", "lightning"}
+PLATFORM = {*sys.stdlib_module_names, "numpy", "torch", "lightning", "pandas"}
 CONTAINERS = (OrderedDict, defaultdict, dict, list, set, deque, tuple, frozenset)
 GENERATORS = (torch.Generator, random.Random, np.random.RandomState, np.random.BitGenerator)
 # The classes of the platform whose instances are no more than their attributes.

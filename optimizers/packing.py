@@ -107,8 +107,12 @@ class Packer:
         if kind in (Tensor, nn.Parameter):
             is_dense = value.layout == torch.strided and value.numel()
             if is_dense and (base := self._addresses.get(value.untyped_storage().data_ptr())):
-                place = tuple(value.shape), value.stride(), value.storage_offset()
-                return "view", (base.removeprefix("*"), value.dtype, place), ()
+                place = value.storage_offset(), tuple(value.shape), value.stride()
+                return (
+                    "view",
+                    (base.removeprefix("*"), value.dtype, value.untyped_storage().nbytes(), place),
+                    (),
+                )
             return "tensor", (value.detach(), value.device != self._device, kind is nn.Parameter), ()
         if isinstance(value, np.ndarray | np.generic) and value.dtype.kind in "biufc":
             return "numpy", (torch.from_numpy(np.array(value)), np.isscalar(value)), ()
@@ -166,8 +170,10 @@ def _make(how: str, data: Any, arguments: list[Any], objects: dict[str, Any], de
         case "named", _:
             return objects[data]
         case "view", _:
-            base = objects[data[0]]
-            return base.new_empty(0, dtype=data[1]).set_(base.untyped_storage(), data[2][2], *data[2][:2])
+            name, dtype, size, place = data
+            if objects[name].untyped_storage().nbytes() != size:
+                raise ValueError(f"{name} had moved into a larger buffer")
+            return objects[name].new_empty(0, dtype=dtype).set_(objects[name].untyped_storage(), *place)
         case "tensor", _:
             entries = data[0].detach() if data[1] else data[0].detach().to(device)  # some stay on the host
             return nn.Parameter(entries, requires_grad=False) if data[2] else entries

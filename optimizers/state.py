@@ -12,7 +12,7 @@ import zlib
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import torch
@@ -34,7 +34,7 @@ FIX = (
 )
 
 
-def read_plain(path: Path) -> Any:
+def read_plain(path: Path | IO[bytes]) -> Any:
     """Reads what `torch.save` wrote, without running any code from it."""
     with torch.serialization.safe_globals([defaultdict, deque, dict, list]):
         return torch.load(path, map_location="cpu", weights_only=True)
@@ -68,7 +68,7 @@ class RunState(Variables):
         saved = {
             "modules": self.late_modules,
             "changes": packed,
-            "entries": {name: torch.as_tensor(each).detach() for name, each in entries.items()},
+            "entries": {name: _as_tensor(each) for name, each in entries.items()},
             "lost": [(type(each).__name__, places.get(id(each), "a collection")) for each in lost],
             "own": dict(self._own_state_dicts()),
             "hooks": RemovableHandle.next_id,
@@ -85,8 +85,10 @@ class RunState(Variables):
         return Change(self.objects[name], attributes, items, deleted) if is_changed else None
 
     def _packer(self, names: dict[int, str]) -> Packer:
-        tensors = {name: x for name, x in self.objects.items() if isinstance(x, Tensor) and not x.is_sparse}
-        pointers = {x.data_ptr(): f"*{name}" for name, x in reversed(tensors.items())}
+        tensors = {name: x for name, x in self.objects.items() if type(x) in (Tensor, nn.Parameter)}
+        pointers = {
+            x.data_ptr(): f"*{name}" for name, x in reversed(tensors.items()) if x.layout == torch.strided
+        }
         return Packer(names, self.names | pointers, self._device)
 
     def _own_state_dicts(self) -> Iterator[tuple[str, Any]]:
@@ -187,6 +189,10 @@ def _checksum(value: Any) -> Any:
     return object() if isinstance(value, Iterator) and not held.is_tool(value) else None
 
 
+def _as_tensor(entries: Tensor | np.ndarray) -> Tensor:
+    return entries.detach() if isinstance(entries, Tensor) else torch.from_numpy(entries.copy())
+
+
 def _overwrite(target: Any, entries: Tensor) -> None:
     if isinstance(target, np.ndarray):
         target[...] = entries.numpy()
@@ -194,6 +200,11 @@ def _overwrite(target: Any, entries: Tensor) -> None:
         target.data.copy_(entries)
     else:
         target.data = entries.to(target.device)
+
+
+def checksum_of(saved: dict[str, Any]) -> int:
+    """Returns a number that is equal in two processes whose `RunState.save` found the same changes."""
+    return zlib.crc32(repr(_leaves(saved["variables"])).encode())
 
 
 def _leaves(value: Any, path: str = "") -> dict[str, Any]:

@@ -272,6 +272,17 @@ class Witness(Bowl):
         return (self.x - mask).square().sum()
 
 
+class Drifts(Regression):
+    """Adds to the loss on each rank a share of its own past losses."""
+
+    past = 0.0
+
+    def loss(self, batch):
+        loss = super().loss(batch)
+        self.past += loss.item() * self.training
+        return loss * (1 + self.past * self.training)
+
+
 class Projector:
     uses = 0
 

@@ -68,7 +68,7 @@ def _note(run: Run, file: Path, content: str | None) -> None:
 
 def _noted(configuration: Configuration) -> dict[str, tuple[str | None, str]]:
     """Returns each file's hash, or None if it is no input, with a run that read it and still stands."""
-    record, lines = _record(configuration), {}
+    record, lines = _record(configuration), dict[tuple[str, str], str | None]()
     for line in record.read_text().splitlines() if configuration.files and record.exists() else []:
         with contextlib.suppress(ValueError, TypeError):  # a line that a full disk cut short
             file, content, run_id = json.loads(line)

@@ -17,7 +17,7 @@ from bench.probes.prober import Prober
 from bench.probes.schedule import ProbeSchedule
 from bench.schedules import Scheduled
 from bench.seeding import default_generator
-from bench.training.checkpoint import restore
+from bench.training.checkpoint import restore, state_of_ranks, state_of_this_rank
 from bench.training.clock import Clock
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.gradient import Gradients
@@ -142,7 +142,7 @@ class TrainingModule(LightningModule):
         """Returns what a checkpoint needs of it. All ranks call this."""
         state = {
             "task": self.task.state_dict(),
-            "optimizer": self._state.save(),
+            "optimizer": state_of_ranks(self._state, self.parts.ranks),
             "taken": self.steps_taken,
         }
         return state | self.gradients.state_dict() | {"measurements": self.measurements.state_dict()}
@@ -150,7 +150,7 @@ class TrainingModule(LightningModule):
     def load_progress_state(self, state: dict[str, Any]) -> None:
         self.steps_taken = state["taken"]
         self.task.load_state_dict(state["task"], strict=False)  # a buffer that training made is not yet there
-        restore(self._state, state["optimizer"])
+        restore(self._state, state_of_this_rank(state["optimizer"], self.parts.ranks))
         self.task.load_state_dict(state["task"])
         self.gradients.load_state_dict(state)
         self.measurements.load_state_dict(state["measurements"])

@@ -214,3 +214,11 @@ def test_a_plug_in_that_knows_its_rank_still_does_after_resuming(tmp_path):
     arguments = custom("Regression", f"optimizer={PLUGINS}:Forgetful", "steps=6")
     assert statuses(launch(2, tmp_path, *arguments, FAULT="0,step,3,SIGTERM")) == [143, 143]
     assert statuses(launch(2, tmp_path, *arguments)) == [0, 0]
+
+
+def test_each_rank_resumes_its_own_variables(tmp_path):
+    arguments = custom("Drifts", "steps=6", "clip=null", "optimizer.lr=0.01", "probes.strata=0")
+    assert statuses(launch(2, tmp_path / "unbroken", *arguments)) == [0, 0]
+    assert statuses(launch(2, tmp_path / "broken", *arguments, FAULT="0,step,3,SIGTERM")) == [143, 143]
+    assert statuses(launch(2, tmp_path / "broken", *arguments)) == [0, 0]
+    assert stored(tmp_path / "broken") == stored(tmp_path / "unbroken")

@@ -8,7 +8,7 @@ from torch._dynamo.testing import CompileCounterWithBackend
 from torch._dynamo.utils import counters
 
 import optimizers
-from optimizers.compiled import UNCOMPILED, _kernel, can_compile
+from optimizers.compiled import UNCOMPILED, can_compile
 from tests.optimizers.driving import ROOT, RULES, feed, normal
 
 needs_compiler = pytest.mark.usefixtures("compiler")
@@ -71,7 +71,7 @@ def test_a_kernel_that_cannot_be_built_leaves_the_step_eager(monkeypatch):
     torch.compiler.reset()
     with torch.compiler.set_stance(force_backend=broken):
         compiled = scheduled_run("rmsprop", compiled=True)
-    _kernel.cache_clear()
+    monkeypatch.undo()
     torch.compiler.reset()
     assert len(attempts) == 1
     torch.testing.assert_close(compiled, scheduled_run("rmsprop", compiled=False))

@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable
 from enum import Enum
 from fractions import Fraction
+from pathlib import PosixPath
 from types import BuiltinMethodType, CellType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -27,6 +28,7 @@ ARGUMENTS: dict[Any, Callable[[Any], tuple[Any, ...]]] = {
     deque: lambda each: ((), each.maxlen),
     range: lambda each: (each.start, each.stop, each.step),
     slice: lambda each: (each.start, each.stop, each.step),
+    PosixPath: lambda each: (str(each),),
     Fraction: lambda each: each.as_integer_ratio(),
     weakref.ref: lambda each: (each(),),
     FunctionType: lambda f: (f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__),
@@ -95,7 +97,7 @@ class Packer:
             self._steps.append((how, data, [self._pack(each) for each in arguments]))
             self._numbers[id(value)] = len(self._steps) - 1, value
             if how in ("tensor", "view", "blank", "call") and not isinstance(
-                value, logging.Logger | Fraction
+                value, logging.Logger | Fraction | PosixPath
             ):
                 self._changes.append(Change(value, *contents(value)))
         return [self._numbers[id(value)][0]]

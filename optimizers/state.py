@@ -207,11 +207,19 @@ def checksum_of(saved: dict[str, Any]) -> int:
     return zlib.crc32(repr(_leaves(saved["variables"])).encode())
 
 
-def _leaves(value: Any, path: str = "") -> dict[str, Any]:
+def _leaves(value: Any, path: str = "", above: tuple[int, ...] = ()) -> dict[str, Any]:
     """Returns something to compare for each value in a `state_dict`, by the keys that lead to it."""
+    pairs: Any
     if isinstance(value, Mapping | list | tuple | deque):
         pairs = value.items() if isinstance(value, Mapping) else enumerate(value)
-        named = ((key if type(key) in PLAIN else id(key), each) for key, each in pairs)
-        return {way: leaf for key, each in named for way, leaf in _leaves(each, f"{path}/{key}").items()}
-    is_number = type(value) in PLAIN or isinstance(value, np.generic)
-    return {path: repr(value) if is_number else _checksum(value) if held.is_array(value) else type(value)}
+    elif held.is_ordinary(type(value)) and not isinstance(value, nn.Module | Optimizer):
+        pairs = contents(value).attributes.items()
+    elif type(value) in PLAIN or isinstance(value, np.generic):
+        return {path: repr(value)}
+    else:
+        return {path: _checksum(value) if held.is_array(value) else type(value)}
+    leaves: dict[str, Any] = {}
+    for place, (key, each) in enumerate(() if id(value) in above else pairs):
+        label = key if type(key) in PLAIN else id(key) if isinstance(key, Tensor) else place
+        leaves |= _leaves(each, f"{path}/{label}", (*above, id(value)))
+    return leaves

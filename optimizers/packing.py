@@ -20,7 +20,7 @@ import torch
 from torch import Tensor, nn
 
 from optimizers import contents as held
-from optimizers.contents import PLAIN, Contents, contents, refill
+from optimizers.contents import PLAIN, Contents, contents, package_of, refill
 
 ADDRESS = re.compile(r"[1-9]\d{8,19}")
 # The arguments from which each of these classes makes an instance, which then gets its contents.
@@ -41,7 +41,7 @@ ARGUMENTS: dict[Any, Callable[[Any], tuple[Any, ...]]] = {
     **dict.fromkeys((CellType, random.Random, weakref.WeakKeyDictionary), lambda _: ()),
     **dict.fromkeys((np.random.PCG64, np.random.MT19937, np.random.Philox, np.random.SFC64), lambda _: ()),
 }
-BY_NAME = {kind.__name__: kind for kind in ARGUMENTS}
+BY_NAME = {f"{package_of(kind)}.{kind.__name__}": kind for kind in ARGUMENTS}
 
 
 class Change(NamedTuple):
@@ -128,7 +128,7 @@ class Packer:
             return "partial", list(value.keywords), (value.func, *value.keywords.values(), *value.args)
         is_foreign = kind is FunctionType and id(value.__code__) not in self._names
         if kind in ARGUMENTS and not is_foreign and not (kind is weakref.ref and value() is None):
-            return "call", kind.__name__, ARGUMENTS[kind](value)
+            return "call", f"{package_of(kind)}.{kind.__name__}", ARGUMENTS[kind](value)
         if isinstance(value, tuple | frozenset):
             return "frozen", None, (kind, *value)
         if held.is_ordinary(kind) and not held.is_tool(value):
@@ -190,7 +190,7 @@ def _make(how: str, data: Any, arguments: list[Any], objects: dict[str, Any], de
         case "partial", [function, *given]:
             return functools.partial(function, *given[len(data) :], **dict(zip(data, given, strict=False)))
         case "call", _:
-            return (logging.getLogger if data == "Logger" else BY_NAME[data])(*arguments)
+            return (logging.getLogger if data == "logging.Logger" else BY_NAME[data])(*arguments)
         case "frozen", [kind, *items]:
             frozen: Any = tuple if issubclass(kind, tuple) else frozenset
             return frozen.__new__(kind, items)

@@ -12,24 +12,29 @@ from tests.running import custom, run
 pytestmark = pytest.mark.usefixtures("quick_plugins")
 TASK = """
 import json, pathlib, numpy, torch
-from tests.plugins import Linear
+from bench.tasks import Task
 HERE = pathlib.Path(__file__).parent
 
-class Mine(Linear):
+class Mine(Task):
     def __init__(self, table="none"):
         super().__init__()
-        self.table = table
+        self.table, self.x = table, torch.nn.Parameter(torch.zeros(()))
 
     def datasets(self, folder):
-        self.slope = (float({reading}), 0.0)
-        return super().datasets(folder)
+        self.slope = float({reading})
+        return [torch.utils.data.TensorDataset(torch.zeros(64))] * 3
+
+    def loss(self, batch):
+        return 4 + self.slope * self.x
 """
 
 
 def task(folder, reading, *arguments):
     """One step of size 1 on the slope c ends at the loss 4 − c²."""
     source = write(folder / "task.py", TASK.format(reading=reading))
-    return custom("", f"task={source}:Mine", "optimizer=sgd", "optimizer.lr=1", "steps=1", *arguments)
+    return custom(
+        "", f"task={source}:Mine", "optimizer=sgd", "optimizer.lr=1", "steps=1", "iterate=last", *arguments
+    )
 
 
 @pytest.mark.parametrize("place", ["at_top", "in_step"])

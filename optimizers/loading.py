@@ -61,7 +61,8 @@ def import_own(name: str) -> None:
     """Imports a module if it is one of the user's. The name may come from a checkpoint."""
     top = name.partition(".")[0]
     spec = None if name in sys.modules else importlib.util.find_spec(top)
-    if spec and (isinstance(spec.loader, _FromSource) or spec.origin is None):  # a folder has no origin
+    is_own_folder = spec and not spec.origin and "-packages" not in str(spec.submodule_search_locations)
+    if spec and (isinstance(spec.loader, _FromSource) or is_own_folder):
         importlib.import_module(name)
 
 

@@ -20,6 +20,12 @@ def test_an_own_state_dict_resumes_in_a_new_process():
     assert "in a new process" in found.detail
 
 
+def test_a_class_variable_resumes_in_a_new_process():
+    (found,) = [each for each in check(f"{broken.__file__}:CountsInItsClass") if each.name == "resumes"]
+    assert found.passed
+    assert "in a new process" in found.detail
+
+
 def test_state_that_stays_behind_in_the_old_process_is_found():
     assert "a resumed run differs" in resumes("CountsInC").detail
 

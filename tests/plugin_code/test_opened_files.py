@@ -1,11 +1,16 @@
 """An edit to a file that a plug-in reads never gets the old result."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 
 from bench.cli import main
+from bench.config.overrides import parse_single
+from bench.config.resolve import resolve
 from bench.errors import InputError, WorkError
+from bench.launch.execute import execute
+from slurm.snapshot import Snapshot
 from tests.plugin_code.test_isolation import BOWL, OPTIMIZER, write
 from tests.running import custom, run
 
@@ -82,3 +87,13 @@ def test_a_file_that_it_writes_itself_is_no_input(tmp_path):
     run(tmp_path, *arguments, "seed=1")
     assert run(tmp_path, *arguments)["id"] == first["id"]
     assert log.read_text() == ".."
+
+
+def test_a_queued_job_reads_the_file_as_it_was_submitted(tmp_path):
+    write(tmp_path / "c.json", "1")
+    arguments = task(tmp_path, "json.loads((HERE / 'c.json').read_text())", f"results={tmp_path}")
+    planned, snapshot = resolve(parse_single(arguments)), Snapshot(tmp_path / "snapshot")
+    snapshot.take([planned.configuration])
+    write(tmp_path / "c.json", "3")
+    queued = replace(planned, configuration=snapshot.pointed(planned.configuration))
+    assert execute(queued)["metrics"]["test_loss"] == 3

@@ -151,7 +151,7 @@ def test_a_floats_default_is_described_as_a_float():
 def test_the_examples_two_forms_agree():
     names = [f"{EXAMPLE}:Signum", f"{EXAMPLE}:SignumRule"]
     assert torch.equal(*(feed(optimizers.create(name, [normal(5)]), normal(20, 5)) for name in names))
-    assert all(optimizers.describe(name)["search"]["lr"] == {"log": [1e-4, 0.03]} for name in names)
+    assert all(optimizers.describe(name)["roles"]["momentum"] == "beta" for name in names)
 
 
 def test_a_registered_name_works_and_cannot_be_taken_again():

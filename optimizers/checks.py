@@ -121,8 +121,9 @@ def _descends(name: str, hyper: Hyper) -> str:
     toy = ToyRun(name, hyper)
     facts = describe(name)
     _require(not facts.get("refusal"), facts.get("refusal", ""))
-    lr = hyper.get("lr", facts["settings"].get("lr", toy.optimizer.param_groups[0].get("lr")))
-    others = [{"lr": lr * factor} for factor in (10, 0.1, 100, 0.01, 1000)] if lr else []
+    key = "lr" if "lr" in facts["settings"] else facts["roles"].get("step_size")
+    lr = key and (hyper.get(key, facts["settings"].get(key)) or toy.optimizer.param_groups[0].get("lr"))
+    others = [{key: lr * factor} for factor in (10, 0.1, 100, 0.01, 1000)] if lr else []
     start, best = float(toy.model().detach()), (math.inf, 0, Hyper())
     errors = []
     for change in [{}, *others]:
@@ -143,7 +144,7 @@ def _descends(name: str, hyper: Hyper) -> str:
         "no step size lowered the loss in 100 steps; check the update's sign, and for 0/0",
     )
     hyper.update(change)
-    at = f" with lr={change['lr']:g}" if change else ""
+    at = f" with {key}={change[key]:g}" if change else ""
     if objection := toy.setup.objection:
         at += (
             f". The checks use {toy.model.description}, since other weights raise {_explain(name, objection)}"

@@ -7,7 +7,7 @@ from optimizers.errors import OptimizerError, suggestion
 
 # Each role's usual names, the likeliest first. `betas.0` is the first item of `betas`.
 SPELLINGS = {
-    "step_size": ("lr", "learning_rate", "step_size", "stepsize"),
+    "step_size": ("lr", "learning_rate", "step_size", "stepsize", "eta"),
     "momentum": ("momentum", "beta1", "betas.0", "beta_1", "b1"),
     "second_moment": ("beta2", "betas.1", "beta_2", "b2"),
     "epsilon": ("eps", "epsilon"),

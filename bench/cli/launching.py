@@ -35,7 +35,7 @@ def choose_launcher(options: SweepOptions, cluster: dict[str, object]) -> Launch
 
 def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
     """Takes a study as far as it goes without waiting for a queue, or shows what that would run."""
-    for warning in _warnings(study.all_configurations()):
+    for warning in dict.fromkeys(_warnings(study.all_configurations())):
         print(f"warning: {warning}", file=sys.stderr)
     for configuration in {tuple(each.files): each for each in study.all_configurations()}.values():
         refuse_changed_inputs(configuration)
@@ -70,16 +70,23 @@ def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
 
 
 def _warnings(configurations: list[Configuration]) -> Iterator[str]:
-    """Yields the quick checks that a plug-in fails, and the optimizers that a task's weight decay misses."""
-    pairs = dict.fromkeys((each.sources["optimizer"], each.config.task.name) for each in configurations)
-    for spec in map(find_optimizer, dict.fromkeys(source for source, _ in pairs)):
-        yield from (f"{spec.name} {line}" for line in spec.warnings)  # it may be written for its task alone
-    decayed = {
-        each.config.task.name for each in configurations if each.weight_decay and each.weight_decay["value"]
+    """Yields the quick checks that a plug-in fails, and where a task's weight decay may not reach one."""
+    specs = {
+        source: find_optimizer(source)
+        for source in dict.fromkeys(each.sources["optimizer"] for each in configurations)
     }
-    for source, task in pairs:
-        if task in decayed and "weight_decay" not in (spec := find_optimizer(source)).roles:
+    for spec in specs.values():
+        yield from (f"{spec.name} {line}" for line in spec.warnings)  # it may be written for its task alone
+    decayed = {each.config.task.name for each in configurations if each.weight_decay["value"]}
+    for each in configurations:
+        spec, task, decay = specs[each.sources["optimizer"]], each.config.task.name, each.weight_decay
+        if task in decayed and "weight_decay" not in spec.roles:
             yield f"{spec.name} has no weight_decay, so it trains {task} without the decay that others get."
+        elif decay["value"] and decay["kind"] not in ("coupled", "decoupled"):
+            seen = (
+                "is coupled for some weights only" if decay["kind"] else "was not seen to act on a toy model"
+            )
+            yield f"{spec.name}'s weight decay {seen}. By default it gets {task}'s coupled strength."
 
 
 def _dry_run(study: Study, launcher: Launcher) -> Result:

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -57,7 +57,7 @@ class Configuration:
     files: dict[str, str]  # the plug-ins' source files, with their hashes
     pickled: str | None = None  # an optimizer that the caller registered, for other processes
     needs_graph: bool = False  # whether the optimizer differentiates the gradient again
-    weight_decay: dict[str, Any] | None = None  # the optimizer's: its `value` and its `kind`
+    weight_decay: dict[str, Any] = field(default_factory=dict)  # the optimizer's: its `value` and its `kind`
     pause_at: int | None = None  # the number of evaluations after which its runs save and stop
 
     @cached_property

@@ -1,6 +1,7 @@
 """What a task, optimizer, schedule or measurement declares, be it in a YAML file or as a plug-in."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -99,8 +100,8 @@ class OptimizerSpec(Spec):
     tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # `settings` and `search`, by task
     pickled: str | None = None  # if the caller registered it
     roles: dict[str, str] = field(default_factory=dict)  # the setting that has each role, such as momentum
-    decay: str | None = "coupled"  # its weight decay's kind; None if trial steps showed no decay
-    decay_switches: list[str] = field(default_factory=list)  # the settings that turn it into the other kind
+    decay_switches: list[str] = field(default_factory=list)  # the settings that its decay's kind depends on
+    decay: Sequence[str | None] = ("coupled",)  # that kind, for each way to change them: see `describe_decay`
     warnings: list[str] = field(default_factory=list)  # the quick checks that a plug-in fails
     fixed: list[str] = field(default_factory=list)  # the settings whose value its constructor decides
     needs_graph: bool = False  # whether its step differentiates the gradient again
@@ -129,12 +130,11 @@ class OptimizerSpec(Spec):
         return settings
 
     def decay_kind(self, settings: dict[str, Any]) -> str | None:
-        """Returns "coupled" or "decoupled", or None if it has no weight decay."""
-        if "weight_decay" not in self.roles:
-            return None
-        if any(settings[name] != self.settings[name] for name in self.decay_switches):
-            return "coupled" if self.decay == "decoupled" else "decoupled"
-        return self.decay
+        """Returns "coupled", "decoupled" or "mixed", or None if no weight decay of its has been seen."""
+        way = 0
+        for name in self.decay_switches:
+            way = 2 * way + (settings[name] != self.settings[name])
+        return self.decay[way] if "weight_decay" in self.roles else None
 
     def weight_decay(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Returns the `value` and the `kind` of the decay that it applies at these settings."""

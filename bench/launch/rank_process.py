@@ -25,7 +25,7 @@ from bench.results.inputs import recording_inputs
 from bench.results.lease import BusyError, Lease
 from bench.tracking.logs import Follow
 from bench.training.collectives import Ranks
-from bench.training.optimizer_failure import rejection
+from bench.training.optimizer_failure import OVERFLOW, rejection
 from bench.training.plan import StepPlan
 from bench.training.session import OnProgress, Outcome, PreparedRun, Session
 from datamodules.errors import DataError
@@ -147,7 +147,7 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
 
 def _as_input_error(error: Exception) -> InputError | None:
     """Recognizes settings that float32 holds but whose product it does not, such as Adam's lr / (1 − β₁)."""
-    if isinstance(error, RuntimeError) and "to type float without overflow" in str(error):
+    if isinstance(error, RuntimeError) and OVERFLOW in str(error):
         return InputError("A factor of the step is too large for float32. Use a smaller optimizer.lr.")
     return None
 

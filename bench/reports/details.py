@@ -140,7 +140,8 @@ def _forecast_cell(verdict: Verdict) -> Cell:
     if verdict.is_sequential:
         return Cell("undecided", order=math.inf)
     if verdict.seeds_needed is None:
-        return Cell("no forecast", "no gap in the leader's favour", math.inf)
+        reason = "no gap in the leader's favour" if verdict.paired.pairs > 1 else "one seed shows no spread"
+        return Cell("no forecast", reason, math.inf)
     return Cell(f"about {verdict.seeds_needed:,}", order=verdict.seeds_needed)
 
 

@@ -111,7 +111,8 @@ class Group:
     def missing(self) -> int:
         """Its planned seeds that have no result. With `seeds=auto`, a search cannot know its fresh ones."""
         fresh = {seed for tuning in self.won for seed in tuning.fresh_seeds if not self.is_sequential}
-        return len(fresh.union(self.seeds["seed"].tolist())) - len(self.seeds.done)
+        due = self.seeds.where(self.seeds["status"] != "paused") if self.was_stopped else self.seeds
+        return len(fresh.union(due["seed"].tolist())) - len(self.seeds.done)
 
 
 def read_groups(results: Path) -> tuple[list[Group], list[Path]]:

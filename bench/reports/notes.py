@@ -31,7 +31,8 @@ def score_notes(board: Board) -> list[str]:
             row.is_tied for row in rows
         ),
         "Seeds were added until rows were decided, so the comparisons with the leader are anytime-valid. A "
-        "row's own interval and bounds take its number of seeds as fixed.": board.is_sequential,
+        "row with fewer seeds is ranked by its gap on the seeds that it has. A row's own interval and bounds "
+        "take its number of seeds as fixed.": board.is_sequential,
         f"† The best setting by {board.objective.label}, chosen on the seeds that also score it, "
         "which flatters it.": any(row.seeds_chose for row in rows),
         "‡ Tuned on other seeds than those that score it.": any(

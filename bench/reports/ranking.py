@@ -35,6 +35,9 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
     """Sets the rank and verdict of `rows`. Values that are equal to rounding share a rank."""
     values = {row.label: ranking_value(row.seeds.oriented(metric), delta) for row in rows}
     ranked = [row for row in rows if len(row.seeds.done) >= seeds_to_rank(delta)]
+    is_sequential = any(row.chosen.is_sequential for row in ranked)
+    if is_sequential:
+        values |= _on_equal_seeds(ranked, values, metric, delta)
     ranked.sort(key=lambda row: (values[row.label], -len(row.seeds.done), row.label))
     first = 0  # of the rows that share the present rank
     for position, row in enumerate(ranked):
@@ -42,9 +45,24 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
             first = position
         row.rank = first + 1
     if len(ranked) > 1:
-        is_sequential = any(row.chosen.is_sequential for row in ranked)
         (_judge_sequentially if is_sequential else _judge)(ranked[0], ranked[1:], metric, delta)
     return ranked
+
+
+def _on_equal_seeds(
+    rows: list[Row], values: dict[str, float], metric: Metric, delta: float
+) -> dict[str, float]:
+    """Returns each row's value, corrected for how hard its seeds are.
+
+    A row that was decided early has only the first seeds. So its gap to the best of the rows with the most
+    seeds is taken on the seeds that both have, and added to that row's value.
+    """
+    anchor = min(rows, key=lambda row: (-len(row.seeds.done), values[row.label], row.label))
+    corrected = {}
+    for row in rows:
+        luck = ranking_value(pair_seeds(anchor.seeds, row.seeds, metric)[0], delta) - values[anchor.label]
+        corrected[row.label] = values[row.label] - (luck if math.isfinite(luck) else 0)
+    return corrected
 
 
 def fewest_pairs(rows: int, delta: float, is_sequential: bool) -> int:
@@ -109,7 +127,10 @@ def pair_seeds(a: Seeds, b: Seeds, metric: Metric) -> Pair:
 
 
 def _seeds_needed(test: Comparison, win_rate: float, alpha: float) -> int | None:
-    """Returns a forecast of the seeds with which the test has 80% power, if the leader wins at this rate."""
-    needed = seeds_for_win_rate(win_rate, alpha) if win_rate > 0.5 else None
+    """Returns a forecast of the seeds with which the test has 80% power, if the leader wins at this rate.
+
+    One pair shows no spread, and so gives none.
+    """
+    needed = seeds_for_win_rate(win_rate, alpha) if win_rate > 0.5 and test.pairs > 1 else None
     untied = test.wins + test.losses
     return None if needed is None else max(test.pairs + 1, math.ceil(needed * test.pairs / untied))

@@ -86,6 +86,7 @@ def setting_records(board: Board) -> list[dict[str, Any]]:
             "seeds": len(found.seeds.done),
             "diverged": found.seeds.diverged,
             "missing": found.missing,
+            "stopped_early": found.was_stopped,
             "objective": board.objective.name,
             "median": found.seeds.median(board.objective),
             "overrides": " ".join(map(str, found.settings["command"])),

@@ -4,7 +4,7 @@ Nothing here depends on an optimizer's defaults, so two spellings of one rule ge
 """
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from typing import Any
@@ -40,12 +40,13 @@ def survivors(trials: int, method: str) -> list[tuple[float, int]]:
     return [(share, max(1, round(trials * kept))) for share, kept in RUNGS[method]]
 
 
-def budget(trials: int, method: str) -> float:
-    """Returns a search's steps, in whole runs."""
-    shares, counts = zip(*survivors(trials, method), strict=True)
-    return sum(
-        count * (share - before) for share, before, count in zip(shares, (0, *shares), counts, strict=False)
-    )
+def budget(trials: int, method: str, steps_within: Callable[[float], int]) -> int:
+    """Returns a search's steps, given those that a trial takes to get to each share of its run."""
+    total = before = 0
+    for share, count in survivors(trials, method):
+        total += count * (steps_within(share) - before)
+        before = steps_within(share)
+    return total
 
 
 def sobol_points(ranges: dict[str, Range], count: int) -> Iterator[list[float]]:
@@ -82,8 +83,10 @@ class Search:
             yield from self._bracket(key)
             yield from self._refine(key)
         else:
-            yield from self._try(self.draw(self.trials))
-            self._note_ties()
+            twins = self._twins()
+            yield from self._try([*twins, *self.draw(max(0, self.trials - len(twins)))])
+            if not self._note_ties(len(self.points)):
+                self._note_ties(len(twins))
         yield from self._promote()
 
     def draw(self, count: int) -> list[Point]:
@@ -132,7 +135,7 @@ class Search:
             yield from self._try(
                 list(filter(self._is_new, (middle | {key: float(f"1e{each}")} for each in fresh)))
             )
-            if len(self.points) == self.trials or self._note_ties():
+            if len(self.points) == self.trials or self._note_ties(len(self.points)):
                 return
             # Of equal scores, take the one nearest the middle. If all diverged, go lower.
             score, _, best = min(
@@ -182,11 +185,19 @@ class Search:
             self.points += points
             self.scores += yield Round(points, RUNGS[self.method][0][0])
 
-    def _note_ties(self) -> bool:
-        """Whether several trials all tie exactly. If so, the settings in which they differ have no effect."""
-        if len(self.points) > 1 and len(set(self.scores)) == 1 and self.scores[0] != DIVERGED:
-            first = self.points[0]
-            self.no_effect = [key for key in first if any(point[key] != first[key] for point in self.points)]
+    def _twins(self) -> list[Point]:
+        """Returns two first trials that differ in the step size alone, and so show whether it acts."""
+        twins = self.draw(1)
+        if "step_size" in self.space.roles.values():  # it is the first of the ranges
+            key, span = next(iter(self.ranges.items()))
+            twins += filter(self._is_new, [twins[0] | {key: span.at(next(self._sequence)[0])}])
+        return twins
+
+    def _note_ties(self, count: int) -> bool:
+        """Whether the first `count` trials tie exactly. If so, the settings in which they differ are idle."""
+        (first, *others), scores = self.points[:count], set(self.scores[:count])
+        if len(scores) == 1 and DIVERGED not in scores:
+            self.no_effect = [key for key in first if any(point[key] != first[key] for point in others)]
         return bool(self.no_effect)
 
     def _is_new(self, point: Point) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from bench.config.catalog import find_other
@@ -38,6 +39,11 @@ class Entrant:
         """Returns a point's configuration, which pauses at the last evaluation within `share` of a run."""
         found = varied(self.base, point, self.optimizer, self.schedule)
         return replace(found, pause_at=int(share * self.evaluations)) if share < 1 else found
+
+    def steps_within(self, steps: int, share: float) -> int:
+        """Returns the step at which a trial of so many `steps` pauses for this `share`, or else ends."""
+        count = int(share * self.evaluations)
+        return min(steps, max(count, math.ceil(count * steps / self.evaluations)))
 
     @property
     def evaluations(self) -> int:
@@ -113,7 +119,7 @@ class Tuning:
         winner = entrant.trial(search.winner)
         folder, summary = self._first_run(winner)
         metric = folder.read_declared()[winner.objective]
-        run_steps = summary.get("planned_steps") or 0
+        steps_within = partial(entrant.steps_within, summary.get("planned_steps") or 0)
         record = {
             "format": FORMAT,
             "task": winner.config.task.name,
@@ -126,7 +132,7 @@ class Tuning:
             "roles": {short_key(key): role for key, role in search.space.roles.items()},
             "given": list(map(short_key, search.space.given)),
             "trials": self.trials,
-            "budget_steps": math.ceil(budget(self.trials, self.method) * run_steps) * self.trial_seeds,
+            "budget_steps": self.trial_seeds * budget(self.trials, self.method, steps_within),
             "trial_groups": [entrant.trial(point).group for point in search.points],
             "finished_groups": [entrant.trial(point).group for point in search.finished],
             "trial_seeds": list(self.seeds),
@@ -177,6 +183,7 @@ def plan_tuning(grid: list[Block], options: TuneOptions, configure: Configure) -
 def _entrant(block: Block, fixed: dict[str, Any], configure: Configure) -> Entrant:
     schedule = find_other("schedule", block.task.schedule_with(fixed))
     space = search_space(replace(block, settings=fixed), schedule)
+    _check_has_step_size(block, space)
     if not space.ranges:
         raise InputError(
             f"{block.optimizer.name} has nothing to tune. Give a range, as in search.lr.log=[1e-4,1]."
@@ -187,6 +194,19 @@ def _entrant(block: Block, fixed: dict[str, Any], configure: Configure) -> Entra
         for value in space.ranges[key].values:
             entrant.trial({key: value})  # refuses a value beyond the setting's limits
     return entrant
+
+
+def _check_has_step_size(block: Block, space: Space) -> None:
+    """Refuses to leave a step size of an unknown name at its default, while its rivals' are tuned."""
+    optimizer = block.optimizer
+    numbers = [name for name, default in optimizer.settings.items() if isinstance(default, float)]
+    unknown = [name for name in numbers if name not in (*optimizer.roles.values(), *optimizer.fixed)]
+    is_seen_to = any(f"optimizer.{name}" in (*block.settings, *space.ranges) for name in unknown)
+    if "step_size" not in optimizer.roles and unknown and not is_seen_to:
+        raise InputError(
+            f"Which of {optimizer.name}'s {', '.join(unknown)} is its step size? Declare it in the class, as "
+            f'in roles = {{"{unknown[0]}": "step_size"}}. If it has none, give one of them a value.'
+        )
 
 
 def _check_budget(entrant: Entrant, options: TuneOptions) -> None:

@@ -16,12 +16,15 @@ from bench.errors import InputError, WorkError
 from bench.lightning_private import switch_off_signal_handling
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
+from bench.plugins.tracebacks import explain
 from bench.probes.draws import trainable
 from bench.probes.generators import own_generators
+from bench.results.folder import TRIAL_SEEDS
 from bench.seeding import seed_globals
 from bench.tasks.task import has_batch_norm
 from bench.training.collectives import Ranks
 from bench.training.module import TrainingModule
+from bench.training.optimizer_failure import may_be_a_result
 from bench.training.optimizer_hooks import OptimizerHooks
 from bench.training.parts import RunParts
 from bench.training.plan import plan_neural_step
@@ -74,7 +77,11 @@ def _train(parts: RunParts, session: Session) -> Outcome:
         _trainer(parts, loop).fit(module)
     except Exception as error:
         # As a crash, such a seed would be missing from the quantiles, where it belongs as the worst.
-        causes = [session.share_failure(module.failure_of_optimizer(error), error)]
+        cause = module.failure_of_optimizer(error)
+        if not cause and session.run.seed in TRIAL_SEEDS and module.steps_taken and may_be_a_result(error):
+            # A task need not survive a search's wild step sizes, and a crash would hold the search up.
+            cause = f"the trial raised an exception after step {module.steps_taken}: {explain(error)}"
+        causes = [session.share_failure(cause, error)]
         if not isinstance(error, InputError | WorkError) and _has_diverged(parts):  # a task may raise on NaN
             causes.append(f"the weights or their gradient were not finite at step {module.steps_taken + 1}")
         if not any(causes):

@@ -23,8 +23,8 @@ NO_RESULT = (
 )
 NO_RESULT_MESSAGES = re.compile(  # for which torch raises a plain RuntimeError
     r"out of memory|not enough memory|can't allocate memory|bad_alloc|ALLOC_FAILED|CUDA error|NCCL|gloo"
-    r"|to type float without overflow"
 )
+OVERFLOW = "to type float without overflow"  # at the first step the settings are to blame, and later the run
 
 Functions = Iterable[Callable[..., Any]]
 
@@ -48,7 +48,7 @@ def optimizer_failure(error: Exception, step: int, entries: Functions, exits: Fu
     is_entry = {_code(each): True for each in entries} | {_code(each): False for each in exits}
     codes = (frame.f_code for frame, _ in traceback.walk_tb(error.__traceback__))
     crossings = [is_entry[code] for code in codes if code in is_entry]
-    if crossings and crossings[-1] and may_be_a_result(error):
+    if crossings and crossings[-1] and may_be_a_result(error) and (step > 1 or OVERFLOW not in str(error)):
         return f"{RAISED} at step {step}: {explain(error)}"
     return None
 

@@ -1,7 +1,7 @@
 summary: The sign of an interpolated momentum, with decoupled weight decay
 citation: Chen et al., "Symbolic Discovery of Optimization Algorithms", 2023
 version: 1
-decay: decoupled
+decay: [decoupled]
 tasks:
   text:
     settings: {lr: 3.0e-4}

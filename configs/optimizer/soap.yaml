@@ -1,7 +1,7 @@
 summary: AdamW in the eigenbases of Shampoo's preconditioner
 citation: 'Vyas et al., "SOAP: Improving and Stabilizing Shampoo using Adam", 2024'
 version: 1
-decay: decoupled
+decay: [decoupled]
 tasks:
   text:
     settings: {lr: 0.003}

@@ -54,6 +54,11 @@ def test_a_role_that_does_not_exist_is_refused():
         ("pytorch_optimizer:Lion optimizer.weight_decouple=false", 5e-4, "coupled"),
         ("pytorch_optimizer:SGDW", 5e-4, "coupled"),  # without momentum, it is plain SGD
         ("pytorch_optimizer:SGDW optimizer.momentum=0.9", 0.02, "decoupled"),
+        ("pytorch_optimizer:SGDW optimizer.momentum=0.9 optimizer.weight_decouple=false", 5e-4, "coupled"),
+        ("pytorch_optimizer:LARS", 5e-4, "coupled"),
+        ("torch.optim:RAdam optimizer.decoupled_weight_decay=true", 0.02, "decoupled"),
+        (f"{tuned.__file__}:TinyAdamW", 0.02, "decoupled"),
+        (f"{tuned.__file__}:two_kinds", 5e-4, "mixed"),
         ("prodigyopt:Prodigy", 0.02, "decoupled"),
         (f"{tuned.__file__}:Misleading", 5e-4, "coupled"),
         ("torch.optim:Rprop", 0, None),

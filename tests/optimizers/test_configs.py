@@ -56,7 +56,7 @@ def test_task_defaults_and_search_spaces_are_within_the_limits(name):
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_the_kind_of_decay_is_what_trial_steps_show(name):
     kind = "decoupled" if name in DECOUPLED else "coupled"
-    assert CONFIGS[name].get("decay", "coupled") == optimizers.describe(name)["decay"] == kind
+    assert CONFIGS[name].get("decay", ["coupled"]) == optimizers.describe(name)["decay"] == [kind]
 
 
 @pytest.mark.parametrize("name", CONFIGS)

@@ -10,7 +10,7 @@ from bench.results.manifest import write_manifest
 from bench.sweeps.auto_seeds import add_seeds, round_sizes
 from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.scoreboard import scoreboard
-from benchmarks.auto_seeds import TIES, resampled, simulate, study_scores
+from benchmarks.auto_seeds import TIES, ranked, resampled, simulate, study_scores
 from tests.reports.conftest import rows, written
 from tests.reports.made_up import Results, summary_of
 from tests.sweeps.commands import QUADRATIC, call
@@ -155,3 +155,10 @@ def test_ties_seldom_err_and_the_studys_gaps_save_a_third_of_the_runs():
     races = [simulate(resampled(study, rng)) for _ in range(40)]
     assert np.mean([each.runs for each in races]) <= 2 / 3 * 7 * 29
     assert min(each.behind for each in races) >= 4  # four rows lose on every seed of the study
+
+
+def test_a_row_that_stopped_early_is_ranked_on_the_seeds_that_it_has():
+    """The first ten seeds are harder by 5. Row 1 is behind row 0 by 1 on every seed, and row 2 by 2."""
+    scores = np.add.outer(5.0 * (np.arange(40) < 10), [0, 1, 2])
+    rows = ranked(scores, {"0": 40, "1": 10, "2": 40})
+    assert [(row.label, row.rank) for row in rows] == [("0", 1), ("1", 2), ("2", 3)]

@@ -89,8 +89,11 @@ def test_the_step_size_stays_within_the_optimizers_limits():
 def test_halving_takes_a_third_of_the_steps_or_less():
     """20 trials to a quarter, 4 of them to a half, and 1 to the end."""
     _, shares = searched(valley(0.03), method="halving")
-    assert sum(shares.values()) == budget(20, "halving") == 20 / 4 + 4 / 4 + 1 / 2
-    assert budget(20, "full") == 20
+    assert sum(shares.values()) == 20 / 4 + 4 / 4 + 1 / 2
+    assert [budget(20, method, lambda share: int(100 * share)) for method in ("halving", "full")] == [
+        650,
+        2000,
+    ]
 
 
 def test_halving_goes_by_the_later_rung():

@@ -1,5 +1,6 @@
 import json
 
+import pandas as pd
 import pytest
 
 from bench.config.builtin_names import names
@@ -143,7 +144,7 @@ def test_whole_numbers_are_searched_as_such():
     trials = first_trials(*QUADRATIC, f"optimizer={tuned.__file__}:Lookahead", *ranges)
     kinds = {key: {type(each.optimizer.settings[key]) for each in trials} for key in ("k", "period", "share")}
     assert kinds == {"k": {int}, "period": {int}, "share": {float}}
-    assert {each.optimizer.settings["k"] for each in trials} == {3, 4, 5, 6, 7, 8, 9}
+    assert {each.optimizer.settings["k"] for each in trials} == {3, 5, 6, 7, 8, 9}  # the second trial keeps 6
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -235,6 +236,58 @@ def test_a_trial_that_the_constructor_rejects_is_the_worst(tmp_path, more):
     assert "lr must be at most 0.5" in refusal("sweep", tmp_path, *QUADRATIC, arguments[-3], "optimizer.lr=1")
 
 
+@pytest.mark.usefixtures("in_this_process")
+@pytest.mark.parametrize(
+    ("task", "optimizer", "cause"),
+    [
+        ("Fragile", "sgd", "the scale is out of range"),
+        ("Decayed", f"{tuned.__file__}:Bold", "without overflow"),
+    ],
+)
+def test_a_wild_step_size_does_not_hold_up_the_search(tmp_path, task, optimizer, cause):
+    found = document(
+        "tune",
+        tmp_path,
+        *TASK,
+        f"task={tuned.__file__}:{task}",
+        f"optimizer={optimizer}",
+        "trials=6",
+        "seeds=1",
+    )
+    (wild,) = (run for run in found["trials"] if run["config"]["optimizer"]["lr"] == 100)
+    assert wild["status"] == "diverged"
+    assert cause in wild["cause"]
+
+
+def test_a_step_size_of_an_unknown_name_is_asked_for(tmp_path):
+    arguments = [*QUADRATIC, f"optimizer={tuned.__file__}:OddlyNamed", "dry_run=true"]
+    assert 'roles = {"gain": "step_size"}' in refusal("tune", tmp_path, *arguments)
+    assert document("tune", tmp_path, *arguments, "search.gain.log=[1e-3,1]")["planned"] == 20
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_an_idle_step_size_is_found_among_settings_that_matter(tmp_path):
+    optimizer = f"optimizer={tuned.__file__}:IgnoresStepSizeOnly"
+    (record,) = document("tune", tmp_path, *QUADRATIC, optimizer, "search.lr.log=[1e-3,1]", "trials=4")[
+        "tuning"
+    ]
+    assert record["no_effect"] == ["lr"]
+    assert "lr" not in record["edge"]
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_halvings_budget_is_the_steps_that_it_takes_and_leaves_no_trial_missing(tmp_path):
+    """Of 24 steps, the first and third of 7 evaluations follow steps 4 and 11."""
+    settings = ["steps=24", "evaluations=7", "optimizer=sgd", "search.lr.log=[1e-3,1]", "trials=10"]
+    found = document("tune", tmp_path, *QUADRATIC, *settings, "method=halving")
+    assert (
+        found["tuning"][0]["budget_steps"] == sum(run["steps"] for run in found["trials"]) == 8 * 4 + 11 + 24
+    )
+    document("report", tmp_path, "figures=0")
+    tried = pd.read_csv(tmp_path / "report" / "settings.csv")
+    assert (tried["missing"].sum(), tried["stopped_early"].sum()) == (0, 9)
+
+
 def test_the_command_line_outranks_a_files_value_or_range_in_each_form(tmp_path):
     text = "optimizer: torch.optim:Adam\noptimizer.betas.0: 0.3\nclip: 2\n"
     text += "search.schedule.warmup.linear: [0, 10]\n"
@@ -255,7 +308,9 @@ def test_the_command_line_outranks_a_files_value_or_range_in_each_form(tmp_path)
 
 
 def test_an_optimizer_that_the_tasks_decay_cannot_reach_is_named(tmp_path):
-    answer = call("sweep", tmp_path, "task=cifar10", "optimizer=sgdm,torch.optim:Rprop", "dry_run=true")
+    optimizers = f"optimizer=sgdm,torch.optim:Rprop,{tuned.__file__}:two_kinds"
+    answer = call("sweep", tmp_path, "task=cifar10", optimizers, "dry_run=true")
+    assert "two_kinds's weight decay is coupled for some weights only" in answer.errors
     assert "torch.optim:Rprop has no weight_decay, so it trains cifar10 without" in answer.errors
 
 

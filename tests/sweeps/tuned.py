@@ -14,6 +14,42 @@ class TimidAdamW(torch.optim.AdamW):
         super().__init__(params, lr, betas, eps, weight_decay)
 
 
+class TinyAdamW(torch.optim.AdamW):
+    def __init__(self, params, lr=1e-9, weight_decay=0.01):
+        super().__init__(params, lr, weight_decay=weight_decay)
+
+
+def two_kinds(model, lr=1e-3, weight_decay=0.0):
+    matrices, vectors = (
+        [x for x in model.parameters() if (x.dim() > 1) == wanted] for wanted in (True, False)
+    )
+    return [
+        torch.optim.SGD(matrices, lr=lr, momentum=0.9, weight_decay=weight_decay),
+        torch.optim.AdamW(vectors, lr=lr, weight_decay=weight_decay),
+    ]
+
+
+class OddlyNamed(torch.optim.SGD):
+    def __init__(self, params, gain=1e-6, momentum=0.9):
+        super().__init__(params, lr=gain, momentum=momentum)
+
+
+class Bold(torch.optim.SGD):
+    """Raises a step size above 1 to the 21st power, so that 100 overflows float32 at the second step."""
+
+    def __init__(self, params, lr=0.1):
+        super().__init__(params, lr=lr)
+
+    def step(self):
+        super().step()
+        self.param_groups[0]["lr"] *= max(1, self.param_groups[0]["lr"]) ** 20
+
+
+class IgnoresStepSizeOnly(torch.optim.SGD):
+    def __init__(self, params, lr=0.1, momentum=0.9):
+        super().__init__(params, lr=0.01, momentum=momentum)
+
+
 class IgnoresStepSize(torch.optim.SGD):
     def __init__(self, params, lr=0.1):
         super().__init__(params, lr=0.05)
@@ -66,3 +102,10 @@ class Decayed(Task):
 
     def loss(self, batch):
         return nn.functional.mse_loss(self.model(batch[0]), batch[1])
+
+
+class Fragile(Decayed):
+    def loss(self, batch):
+        if (loss := super().loss(batch)) > 1000:
+            raise ValueError("the scale is out of range")
+        return loss

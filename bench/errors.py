@@ -13,6 +13,10 @@ class WorkError(RuntimeError):
     """The input was right, but the work could not be done. Commands exit with status 1."""
 
 
+class RunWarning(UserWarning):
+    """What the user should hear while a run is still going. The terminal gets it, as well as the log."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one that is."""
     fix = suggestion(name, known)

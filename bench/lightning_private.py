@@ -29,3 +29,13 @@ def switch_off_signal_handling(trainer: Trainer) -> None:
 def before_batch_transfer(module: LightningModule, batch: Any) -> Any:
     """Calls `on_before_batch_transfer` of the module or of its data module, whichever Lightning would."""
     return _require(module, "_on_before_batch_transfer")(batch)
+
+
+def progress_counters(trainer: Trainer) -> list[Any]:
+    """Returns the objects behind `global_step` and `current_epoch`."""
+    paths = (
+        "epoch_loop.automatic_optimization.optim_progress.optimizer.step.total",
+        "epoch_loop.manual_optimization.optim_step_progress.total",
+        "epoch_progress.current",
+    )
+    return [_require(trainer, f"fit_loop.{path}") for path in paths]

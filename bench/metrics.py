@@ -8,8 +8,13 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, replace
+from decimal import ROUND_CEILING, Context
 from functools import lru_cache
 from typing import Any
+
+AVERAGE_NORM, LEAST_NORM = "avg_sq_grad_norm", "min_sq_grad_norm"
+ESTIMATOR = 2  # of the gradient norm, as a summary records it. It is no part of a run's id
+INTERVAL_PARTS = {"_se": "standard error", "_low": "lower end", "_high": "upper end"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,12 @@ class Metric:
     def show(self, value: float | None) -> str:
         return "–" if value is None or math.isnan(value) else format(value, self.format)
 
+    def show_below(self, upper_end: float) -> str:
+        """Shows a value of which only an upper end is known, rounded up to two digits."""
+        if math.isfinite(upper_end):
+            upper_end = float(Context(prec=2, rounding=ROUND_CEILING).create_decimal(f"{upper_end:.12g}"))
+        return f"< {upper_end:g}"
+
 
 Metrics = dict[str, Metric]  # by name, in the order in which tables show them
 
@@ -45,6 +56,21 @@ def to_stored(metrics: Metrics) -> dict[str, list[Any]]:
 def from_stored(content: bytes) -> Metrics:
     """Parses a metrics.json. Equal files share one result, which must not be changed."""
     return {name: Metric(name, *fields) for name, fields in json.loads(content).items()}
+
+
+def with_interval(estimated: Metric) -> list[Metric]:
+    """Returns an estimated metric, followed by its standard error and the ends of its 95% interval."""
+    parts = (
+        Metric(
+            estimated.name + end, f"{estimated.label}, {label}", ".2g" if end == "_se" else estimated.format
+        )
+        for end, label in INTERVAL_PARTS.items()
+    )
+    return [estimated, *parts]
+
+
+def is_interval_end(name: str) -> bool:
+    return name.removesuffix("_low").removesuffix("_high") in {AVERAGE_NORM, LEAST_NORM} - {name}
 
 
 def on_both_splits(score: Metric) -> list[Metric]:

@@ -12,7 +12,7 @@ import tempfile
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
 from bench.launch.execute import execute
-from bench.probes.schedule import default_strata
+from bench.probes.budget import default_strata
 from benchmarks.timing import header, row, spread
 
 RECIPE_STEPS = {"ptb": 200 * 663, "cifar10": 200 * 351, "cifar100": 200 * 351}

@@ -27,7 +27,7 @@ class DatasetData(ShuffledData[Any]):
         return {
             f"{split}_{column}": tensor
             for split, dataset in self.datasets.items()
-            for column, tensor in enumerate(_columns(dataset))
+            for column, tensor in enumerate(columns(dataset))
         }
 
     def examples(self, split: str, indices: np.ndarray) -> Any:
@@ -36,13 +36,13 @@ class DatasetData(ShuffledData[Any]):
 
     def _examples(self, split: str, indices: np.ndarray) -> Any:
         dataset = self.datasets[split]
-        if columns := _columns(dataset):
+        if held := columns(dataset):
             chosen = self._on_device(indices)
-            return [self.tensors[f"{split}_{column}"][chosen] for column in range(len(columns))]
+            return [self.tensors[f"{split}_{column}"][chosen] for column in range(len(held))]
         return move_data_to_device(default_collate([dataset[i] for i in indices.tolist()]), self.device)
 
 
-def _columns(dataset: Dataset) -> tuple[torch.Tensor, ...]:
+def columns(dataset: Dataset) -> tuple[torch.Tensor, ...]:
     """A plain `TensorDataset`'s tensors. A subclass may do more in `__getitem__`."""
     return dataset.tensors if type(dataset) is TensorDataset else ()
 

@@ -41,6 +41,10 @@ class ShuffledData(SteppedData[Batch]):
         )
 
     @property
+    def training_size(self) -> int:
+        return self._sizes["train"]
+
+    @property
     def steps_per_epoch(self) -> int:
         return self._sizes["train"] // self.batch_size
 

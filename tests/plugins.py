@@ -74,7 +74,7 @@ class Regression(Task):
         return torch.utils.data.random_split(TensorDataset(x, x.sum(1, keepdim=True).sin()), [90, 20, 20])
 
     def training_loss(self, batch, carry, shared):
-        is_probe = any(frame.name == "drawn_losses" for frame in traceback.extract_stack(limit=3))
+        is_probe = any(frame.name == "draw_gradient" for frame in traceback.extract_stack(limit=7))
         loss = super().training_loss(batch, carry, shared)
         return loss._replace(objective=loss.objective * self.fault("probe" if is_probe else "step"))
 

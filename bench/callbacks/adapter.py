@@ -6,6 +6,7 @@ They see each step's gradient whole, unscaled and averaged over ranks, and only 
 import functools
 import math
 import types
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any
@@ -16,15 +17,18 @@ from lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 from torch.optim import Optimizer
 
-from bench.callbacks.loader_losses import training_step_losses
+from bench.callbacks.loader_losses import LoaderLosses
 from bench.config.settings import DEFAULT_DRAWS
+from bench.errors import RunWarning
+from bench.lightning_private import progress_counters
 from bench.measures.measurement import Measurement, Step, Subject
 from bench.measures.measurements import Measurements, as_floats, present_gradients, stepped_weights
 from bench.norms import squared_norm
+from bench.probes.budget import Budget
 from bench.probes.draws import Losses, draw_gradient, trainable
-from bench.probes.generators import own_generators
+from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
+from bench.probes.generators import Generator, own_generators
 from bench.probes.prober import Prober
-from bench.probes.schedule import ProbeSchedule
 from bench.results.migrations import upgrade_callback_state
 from optimizers.torch_private import unscales_gradients_itself
 
@@ -33,12 +37,13 @@ class MeasurementCallback(Callback):
     """Runs the measurements `kinds`. It wraps `step`, since Lightning has no hook after clipping.
 
     Args:
-        strata: spans of the run, each probed twice; 0 for no probes, and None for the default number.
+        strata: the budget, in pairs of probes; 0 for no probes, and None for the default number.
         draws: independent minibatches at each probe.
         steps: T, by default the `Trainer`'s own estimate.
         seed: of the probes' random streams, by default torch's initial seed.
         losses: how to draw a minibatch and take its loss, as `bench.probes.draws.Losses` describes. By
             default the module's `training_step` gets batches from its `DataLoader`.
+        error: the relative standard error that is wanted. `strata` then sets the most that it may cost.
     """
 
     takes_norms = True  # False saves two norms a step, if no measurement reads `sq_norm` or `was_clipped`
@@ -51,10 +56,15 @@ class MeasurementCallback(Callback):
         steps: int | None = None,
         seed: int | None = None,
         losses: Losses | None = None,
+        error: float | None = None,
     ) -> None:
         if draws < 2:
             raise ValueError(f"draws={draws}, but an unbiased estimate needs at least 2.")
-        self.kinds = kinds
+        if error is not None and (strata == 0 or not 0 < error < 1):
+            raise ValueError(
+                f"error={error} must lie between 0 and 1, as 0.05 does, and needs strata above 0."
+            )
+        self.kinds, self._error = kinds, error
         self._strata, self._draws, self._total, self._seed, self._losses = strata, draws, steps, seed, losses
         self.steps = 0  # optimizer steps really taken
         self.measurements: Measurements | None = None
@@ -84,7 +94,7 @@ class MeasurementCallback(Callback):
         if self._restored or not self.measurements:
             return self._restored or {}
         prober = self.measurements.subject.prober
-        schedule = prober and asdict(prober.schedule)
+        schedule = prober and asdict(prober.survey.budget) | {"seed": prober.survey.seed}
         state = {"steps": self.steps, "schedule": schedule, "measurements": self.measurements.state_dict()}
         return state | {"metrics": self.metrics, "details": self.details}
 
@@ -109,30 +119,53 @@ class MeasurementCallback(Callback):
         if earlier:
             self.steps, self._restored = earlier["steps"], None
             self.measurements.load_state_dict(earlier["measurements"])
-        self._groups = len(optimizer.param_groups)
+        self._groups, self._begun = len(optimizer.param_groups), 0
         if self._wrapped is not optimizer:
             self._wrapped = optimizer
             optimizer.step = self._observing(optimizer, optimizer.step)  # type: ignore[method-assign]
 
     def _prober(self, trainer: Trainer, weights: dict[str, Tensor], earlier: dict[str, Any] | None) -> Prober:
         if earlier:
-            schedule = ProbeSchedule(**earlier)
+            seed, budget = earlier["seed"], Budget(**{key: earlier[key] for key in earlier if key != "seed"})
         elif 0 < (total := self._total or trainer.estimated_stepping_batches) < math.inf:
             seed = trainer.strategy.broadcast(torch.initial_seed()) if self._seed is None else self._seed
-            schedule = ProbeSchedule(seed, int(total), self._strata, self._draws)
+            budget = Budget(int(total), self._strata, self._draws, self._error)
         else:
             raise ValueError(f"{type(self).__name__} needs the run's length. Set max_steps, or pass steps=.")
-        module, losses = trainer.lightning_module, self._losses or training_step_losses(trainer)
+        module, stepped = trainer.lightning_module, list(weights.values())
+        losses = self._losses or LoaderLosses(trainer)
+
+        def generators() -> list[Generator]:
+            return own_generators(module, self._losses, trainer.train_dataloader)
 
         def draw(rng: np.random.Generator) -> list[Tensor]:
-            own = own_generators(module, losses, trainer.train_dataloader)
-            return draw_gradient(module, trainable(weights.values()), losses, rng, own)
+            return draw_gradient(module, trainable(stepped), losses, rng, generators())
 
-        return Prober(module, schedule, draw)
+        exact: ExactGradient | None = None
+        if has_true_gradient(module):
+            exact = DeclaredGradient(module, stepped, generators)
+        elif isinstance(losses, LoaderLosses):
+            sizes = len(losses.examples), losses.batch_size
+            exact = FullPass(module, stepped, generators, losses.loss_of, *sizes, bool(losses.columns))
+        return Prober(module, stepped, budget, seed, draw, exact, progress_counters(trainer))
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        if self.measurements and self.measurements.is_probe_due(self.steps + 1):
-            self.measurements.probe(self.steps + 1)
+        self._begin_step()
+
+    def _begin_step(self) -> None:
+        """Tells the measurements of the next step once, however many batches it accumulates."""
+        if self.measurements and self._begun != self.steps + 1:
+            self._begun = self.steps + 1
+            self.measurements.before_step(self._begun)
+            self.measurements.probed.clear()  # there is no history to put them in
+
+    def on_save_checkpoint(
+        self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
+    ) -> None:
+        if self.measurements and self.state_key in checkpoint.get("callbacks", {}):
+            with torch.inference_mode(False):
+                self.measurements.catch_up()
+            checkpoint["callbacks"][self.state_key] = self.state_dict()
 
     def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not pl_module.automatic_optimization:  # the module may clip before it calls the optimizer
@@ -147,6 +180,8 @@ class MeasurementCallback(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert self.measurements
         self.measurements.finish()
+        for line in self.details.get("warnings", []) if self._strata != 0 and trainer.is_global_zero else []:
+            warnings.warn(line, RunWarning, stacklevel=1)
         for logger in trainer.loggers:
             logger.log_metrics(self.metrics, step=trainer.global_step)
 
@@ -197,6 +232,7 @@ class MeasurementCallback(Callback):
             gradients = self._gradients(getattr(optimizer, "grad_scale", None))
             consumed = squared_norm(gradients) if self.takes_norms else torch.tensor(math.nan)
             unclipped = consumed if self._unclipped is None else self._unclipped
+            self._begin_step()  # under manual optimization, a batch may take several steps
             self.steps += 1
             self.measurements.observe(Step(gradients, unclipped, consumed < unclipped))
             self.measurements.after_step(self.steps)

@@ -28,12 +28,12 @@ class GrowthRate(MeasurementCallback):
 
 
 class GradientNorm(MeasurementCallback):
-    """Estimates (1/(T−1)) Σ_{t=2..T} ‖∇f(x_t)‖² without bias, from `draws` minibatches at a few random steps.
+    """Estimates (1/(T−1)) Σ_{t=2..T} ‖∇f(x_t)‖² without bias, from probes at a few steps.
 
-    `metrics` has `avg_sq_grad_norm`, `avg_sq_grad_norm_se`, `min_sq_grad_norm`, `noise_variance`,
-    `avg_sq_minibatch_grad_norm` and `clipped_fraction`. If training ends before or after the step that was
-    planned, the first four cover only t ≤ `probed_until`, a key that is then present. The arguments are those
-    of `MeasurementCallback`, but by default there are as many strata as a few percent of the time allow.
+    `metrics` has `avg_sq_grad_norm` and `min_sq_grad_norm`, each with its `_se`, `_low` and `_high`, and
+    `noise_variance`, `probe_passes`, `avg_sq_minibatch_grad_norm` and `clipped_fraction`. Unless training
+    ended at the step that was planned, `probed_until` is the last step that the estimate covers. The
+    arguments are those of `MeasurementCallback`, but by default the probes get a few percent of the run.
     """
 
     def __init__(
@@ -43,6 +43,9 @@ class GradientNorm(MeasurementCallback):
         steps: int | None = None,
         seed: int | None = None,
         losses: Losses | None = None,
+        error: float | None = None,
     ) -> None:
         kinds = [MinibatchNorm] if strata == 0 else [ProbedNorm, MinibatchNorm]
-        super().__init__(*kinds, strata=strata, draws=draws, steps=steps, seed=seed, losses=losses)
+        super().__init__(
+            *kinds, strata=strata, draws=draws, steps=steps, seed=seed, losses=losses, error=error
+        )

@@ -8,7 +8,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from bench.callbacks.adapter import MeasurementCallback
 from bench.measures.measurements import declared_metrics
-from bench.metrics import Metric, Metrics
+from bench.metrics import Metric, Metrics, is_interval_end
 
 ACCURACY = re.compile(r"accuracy|(?<![a-z])acc(?![a-z])", re.IGNORECASE)
 
@@ -51,14 +51,19 @@ class SeedQuantiles(Callback):
 
     @property
     def metrics(self) -> dict[str, dict[float, dict[str, Any]]]:
-        """By metric and δ: `value`, `bound` (None with too few seeds) and `more_seeds_needed`."""
-        from bench.results.quantiles import metric_quantiles
+        """By metric and δ: `value`, `bound` (None with too few seeds), `at_most` and `more_seeds_needed`."""
+        import pandas as pd
+
+        from bench.results.estimates import estimates_of
+        from bench.results.quantiles import columns_of, metric_quantiles
 
         found = {}
         for name in dict.fromkeys(name for seed in self.seeds for name in seed):
             is_better = name in self.larger_is_better or ACCURACY.search(name)
             metric = self._declared.get(name) or Metric(name, name, larger_is_worse=not is_better)
             fits = zip(self.seeds, self._diverged, strict=True)
-            values = (seed.get(name, math.nan) for seed, diverged in fits if diverged or name in seed)
-            found[name] = {row["delta"]: row for row in metric_quantiles(metric, values, self.confidence)}
+            column = columns_of(pd.DataFrame([seed for seed, diverged in fits if diverged or name in seed]))
+            if not is_interval_end(name):
+                rows = metric_quantiles(metric, column(name), self.confidence, estimates_of(name, column))
+                found[name] = {row["delta"]: row for row in rows}
         return found

@@ -14,7 +14,7 @@ from bench.config.process_layout import launched_layout
 from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
-from bench.metrics import Metrics
+from bench.metrics import Metrics, is_interval_end
 from bench.results.folder import folder_of
 
 
@@ -46,7 +46,7 @@ def _view(title: str, run: Run, summary: dict[str, Any]) -> RenderableType:
             return Group(
                 first,
                 "",
-                _table(summary["metrics"], folder_of(run).read_declared()),
+                _table(summary, folder_of(run).read_declared()),
                 "",
                 f"Saved in {folder_of(run).path}",
             )
@@ -57,15 +57,21 @@ def _view(title: str, run: Run, summary: dict[str, Any]) -> RenderableType:
     return f"{title}: crashed after {steps}. The log is {folder_of(run).log}"
 
 
-def _table(metrics: dict[str, float | None], declared: Metrics) -> Table:
+def _table(summary: dict[str, Any], declared: Metrics) -> Table:
+    import numpy as np
+
+    from bench.results.estimates import estimates_of, estimator_of
+
+    metrics = summary["metrics"] | {"estimator": estimator_of(summary), "steps": summary["steps"]}
     table = Table("measure", "value", "key", box=None, pad_edge=False)
     for name, metric in declared.items():
         is_shown_beside_another = name.endswith(("_se", "_ceiling")) and name.rpartition("_")[0] in metrics
-        if name not in metrics or is_shown_beside_another:
+        if name not in metrics or is_shown_beside_another or is_interval_end(name):
             continue
         value = metric.show(metrics[name])
-        if metrics.get(f"{name}_se"):
-            value += f" ± {metrics[f'{name}_se']:.2g}"
+        if found := estimates_of(name, lambda key: np.array([metrics.get(key)], dtype=float)):
+            (low,), (high,) = found.low, found.high
+            value = f"{value} (95%: {low:.3g} to {high:.3g})" if low else metric.show_below(high)
         if metrics.get(f"{name}_ceiling") is not None:
             value += f" (clipping caps it at {metric.show(metrics[f'{name}_ceiling'])})"
         table.add_row(metric.label, value, name, style="bold" if metric.headline else None)

@@ -37,6 +37,7 @@ def training_hash(config: dict[str, Any]) -> str:
     """Hashes what trains in a stored config. With one seed, runs that share it reach the same weights."""
     if config.get("iterate") == "min_grad":  # the probes choose the weights that are scored
         ignored, versions = Measuring.model_fields.keys() - {"probes"}, config["versions"]
+        config = config | {"probes": {key: config["probes"][key] for key in ("strata", "draws")}}
     else:
         ignored, versions = {*Measuring.model_fields}, config["versions"] | {"measures": None}
     kept = {key: value for key, value in config.items() if key not in {*ignored, "seed"}}

@@ -12,7 +12,10 @@ from pydantic import (
     Field,
     TypeAdapter,
     ValidationError,
+    ValidationInfo,
+    field_validator,
 )
+from pydantic_core import PydanticCustomError
 
 from bench.config.overrides import spell
 from bench.errors import InputError, unknown
@@ -42,9 +45,21 @@ class Probes(Settings):
         default=None,
         ge=0,
         le=100_000,
-        description="spans of the run, each probed twice; 0 for no gradient norm",
+        description="the budget, in pairs of probes; 0 for no gradient norm",
     )
     draws: int = Field(default=DEFAULT_DRAWS, ge=2, le=1000, description="minibatches drawn at each probe")
+    error: float | None = Field(
+        default=None, ge=0.001, lt=1, description="relative standard error wanted of a seed's gradient norm"
+    )
+
+    @field_validator("error")
+    @classmethod
+    def _needs_probes(cls, error: float | None, others: ValidationInfo) -> float | None:
+        if error and others.data.get("strata") == 0:
+            raise PydanticCustomError(
+                "no_probes", "probes.strata=0 turns the probes off. Remove one of the two"
+            )
+        return error
 
 
 class Training(Settings):

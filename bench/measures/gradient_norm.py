@@ -1,25 +1,28 @@
 """The true average squared gradient norm, (1/(T−1)) Σ_{t=2..T} ‖∇f(x_t)‖², which the theorems bound."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
-import torch
-from torch import Tensor
 
+from bench.errors import RunWarning
 from bench.measures.measurement import Measurement, Step, Subject, Values
-from bench.metrics import Metric
-from bench.norms import add_gradients, squared_norm
+from bench.metrics import AVERAGE_NORM, ESTIMATOR, LEAST_NORM, Metric, with_interval
+from bench.norms import squared_norm
+from bench.probes.estimate import Estimate, Reading, Visit
 from bench.probes.prober import Probe, Prober
-from bench.probes.schedule import stratified_mean
+from bench.probes.readings import read
+from bench.probes.target import FEWEST_DRAWS
 from bench.snapshots import load_snapshot, restoring, snapshot
+from bench.wording import plural
 
-EARLY_STEPS = 256  # in which spikes are corrected for
-SCORING_DRAWS_PER_STRATUM = 0.5
+SCORING_SHARE = 1 / 8  # of the planned minibatches, which score the least probed point
+NOISE_DRAWS = 16  # beside exact gradients, at the least
+MISSED = 1.2  # times the error that was wanted
 NORM_METRICS = (
-    Metric("avg_sq_grad_norm", "average squared gradient norm", headline=True),
-    Metric("avg_sq_grad_norm_se", "its standard error", ".2g"),
-    Metric("min_sq_grad_norm", "least squared gradient norm"),
+    *with_interval(Metric(AVERAGE_NORM, "average squared gradient norm", headline=True)),
+    *with_interval(Metric(LEAST_NORM, "least squared gradient norm")),
     Metric("noise_variance", "minibatch noise variance"),
 )
 
@@ -51,93 +54,117 @@ class ExactNorm(Measurement):
         return {"sq_grad_norm": self.latest} if is_curve_point else {}
 
     def results(self, t: int) -> Values:
-        average = {"avg_sq_grad_norm": self.total / (t - 1), "avg_sq_grad_norm_se": self.subject.zeros()}
-        return (average if t > 1 else {}) | {"min_sq_grad_norm": self.least, "noise_variance": self.noise / t}
+        average = self._exactly(AVERAGE_NORM, self.total / (t - 1)) if t > 1 else {}
+        return average | self._exactly(LEAST_NORM, self.least) | {"noise_variance": self.noise / t}
+
+    def _exactly(self, name: str, value: Any) -> Values:
+        return {name: value, f"{name}_se": self.subject.zeros(), f"{name}_low": value, f"{name}_high": value}
 
 
 class ProbedNorm(Measurement):
-    """Estimates the average without bias, from probes at a few random steps."""
+    """Reads ‖∇f‖² at the steps that the prober's survey chooses, and reports the survey's estimate."""
 
-    metrics = NORM_METRICS
+    metrics = (*NORM_METRICS, Metric("probe_passes", "gradients taken for probes", ",.0f"))
     traceable = True
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
-        self.probed: dict[int, list[tuple[float, float]]] = {}  # U and σ² of each probe of a step
-        self.least: dict[str, Any] = {}  # the probed `step` with the least `estimate`, and its `weights`
-        self.latest, self.early = subject.zeros(), subject.zeros(EARLY_STEPS)  # ‖g_t‖²
+        self.least: dict[str, Any] = {}  # the least `reading`, and its `weights` or its `score`
+        self.has_warned = False
 
     @property
     def _prober(self) -> Prober:
         assert self.subject.prober
         return self.subject.prober
 
-    def on_probe(self, t: int, probes: list[Probe]) -> None:
-        self.probed[t] = [norm_and_noise(probe) for probe in probes]
-        estimate = self._at(t)["sq_grad_norm"]
-        if estimate < self.least.get("estimate", math.inf):
-            self.least = {"step": t, "estimate": estimate, "weights": snapshot(self._prober.model)}
+    def on_probe(self, t: int, probes: list[Probe]) -> Values:
+        prober = self._prober
+        found = prober.model.trainer.strategy.broadcast(self._exact_reading(t) or read(probes[0]))
+        prober.survey.record(prober.visit, found or _unknown(prober.visit))
+        self._warn_of_shortfall(t)
+        if not found:
+            return {}
+        if found.sq_norm < self.least.get("reading", math.inf):
+            own = {"weights": snapshot(prober.model)} if found.draws else {"score": (found.sq_norm, 0.0, 1)}
+            self.least = {"reading": found.sq_norm} | own
+        noise = {} if found.noise is None else {"noise_variance": found.noise}
+        return {"sq_grad_norm": found.sq_norm, "probe_chance": probes[0].chance} | noise
 
-    def observe(self, step: Step) -> None:
-        self.latest.copy_(step.sq_norm)
+    def _exact_reading(self, t: int) -> Reading | None:
+        """Reads ∇f itself, if it is to be had. A few such probes also draw a minibatch, for the noise."""
+        prober, survey = self._prober, self._prober.survey
+        if (gradient := prober.true_gradient()) is None:
+            return None
+        noise, draws = None, max(NOISE_DRAWS, survey.budget.pairs)
+        every = max(1, min(survey.exact_probes, survey.budget.steps) // draws)
+        if (len(survey.sample) + survey.seed) % every == 0:
+            for drawn in prober.probe(1, t, 0):
+                noise = float(squared_norm([a - b for a, b in zip(drawn, gradient, strict=True)]))
+        return Reading(float(squared_norm(gradient)), 0.0, noise, 0)
 
-    def after_step(self, t: int) -> None:
-        if t <= EARLY_STEPS:
-            self.early[t - 1].copy_(self.latest)
+    def _warn_of_shortfall(self, t: int) -> None:
+        survey = self._prober.survey
+        if survey.shortfall and not self.has_warned:
+            self.has_warned = True
+            if self._prober.model.trainer.is_global_zero:
+                cost = f"would cost about {survey.shortfall:.0f} times"
+                cause = cost if survey.shortfall < 1000 else "of a norm so near zero is far beyond"
+                warnings.warn(f"At step {t}, {self._out_of_reach(cause)}", RunWarning, stacklevel=1)
 
-    def history(self, t: int, is_curve_point: bool, is_last: bool) -> Values:
-        return self._at(t) if t in self.probed else {}
-
-    def _at(self, t: int) -> dict[str, float]:
-        estimate, noise = (sum(values) / len(values) for values in zip(*self.probed[t], strict=True))
-        return {"sq_grad_norm": estimate, "noise_variance": noise}
+    def _out_of_reach(self, cause: str) -> str:
+        budget = self._prober.survey.budget
+        return (
+            f"probes.error={budget.error:g} {cause} the cap of {budget.cap:,} minibatches. Ask for a larger "
+            f"error, or raise the cap with probes.strata above {budget.cap // (2 * budget.draws):,}."
+        )
 
     def finish(self) -> None:
         """Scores the least probed point on draws of its own: the least of noisy values is biased low."""
-        if self.least:
-            model, schedule = self._prober.model, self._prober.schedule
-            draws = max(schedule.draws, round(SCORING_DRAWS_PER_STRATUM * len(schedule.chosen)))
-            with restoring(model):
-                load_snapshot(model, self.least["weights"])
-                self.least["score"] = norm_and_noise(self._prober.probe(draws, 0, 0))[0]
+        if "weights" in self.least:
+            prober = self._prober
+            draws = max(FEWEST_DRAWS, round(SCORING_SHARE * prober.survey.budget.minibatches))
+            with restoring(prober.model):
+                load_snapshot(prober.model, self.least["weights"])
+                found = read(prober.probe(draws, 0, 0))
+            if found and found.variance is not None:
+                self.least["score"] = found.sq_norm, math.sqrt(found.variance), found.draws - 1
 
     def results(self, t: int) -> Values:
-        if not (completed := self._prober.schedule.completed(t)):
+        survey = self._prober.survey
+        if not (self.least and (estimate := survey.estimate())):
             return {}
-        early, estimates, noises = self.early[:t].cpu().numpy(), [], []
-        for span, (first, second) in completed.items():
-            pair = [(first, *self.probed[first][0]), (second, *self.probed[second][-1])]
-            estimates.append([u + spike_correction(early, span, step) for step, u, _ in pair])
-            noises.append([noise for *_, noise in pair])
-        lengths, until = [len(span) for span in completed], list(completed)[-1][-1]
-        mean, error = stratified_mean(lengths, estimates)
-        noise, _ = stratified_mean(lengths, noises)
-        found = {"avg_sq_grad_norm": mean, "avg_sq_grad_norm_se": error, "noise_variance": noise}
+        found = estimate.as_metrics(AVERAGE_NORM)
         if "score" in self.least:
-            found["min_sq_grad_norm"] = self.least["score"]
-        return found | ({} if until == t else {"probed_until": until})
+            found |= Estimate(*self.least["score"]).as_metrics(LEAST_NORM)
+            if estimate.error or survey.first > 2 or "weights" in self.least:
+                found[f"{LEAST_NORM}_low"] = 0.0  # another step may be lower by any amount
+        if noisy := [(one.noise, 1 / visit.chance) for visit, one in survey.sample if one.noise is not None]:
+            noises, weights = zip(*noisy, strict=True)
+            found["noise_variance"] = float(np.average(noises, weights=weights))
+        found["probe_passes"] = self._prober.passes
+        found |= {"probed_from": survey.first} if survey.first > 2 else {}
+        return found | ({} if survey.last == survey.budget.steps == t else {"probed_until": survey.last})
+
+    def details(self, t: int) -> dict[str, Any]:
+        survey, failures, lines = self._prober.survey, self._prober.failures, []
+        error, estimate = survey.budget.error, survey.estimate()
+        if error and estimate and estimate.error > MISSED * error * estimate.value:
+            reached = estimate.error / estimate.value if estimate.value > estimate.error else None
+            cause = f"came to {reached:.2g}" if reached else "met a norm that cannot be told from zero"
+            lines.append(self._out_of_reach(f"{cause} under"))
+        if failures:
+            lines.append(
+                f"The probes left out {plural(failures, 'minibatch gradient')} that were not finite, so the "
+                "gradient norm is that of the other minibatches. Look for examples whose loss is not finite."
+            )
+        if survey.first > 2:
+            lines.append(
+                f"An earlier version began this run, so its gradient norm covers the steps from "
+                f"{survey.first} on. Give probes.error=0.05 to measure all of it again."
+            )
+        return {"estimator": ESTIMATOR} | ({"warnings": lines} if lines else {})
 
 
-def norm_and_noise(probe: Probe) -> tuple[float, float]:
-    """Returns U, which is unbiased for ‖∇f‖² and may be negative, and the minibatch noise σ²."""
-    total: list[Tensor] = []
-    squares = []
-    for gradient in probe:
-        squares.append(squared_norm(gradient))
-        total = add_gradients(total, gradient)
-    draws, summed = len(squares), torch.stack(squares).sum()
-    estimate = (squared_norm(total) - summed) / (draws * (draws - 1))
-    return float(estimate), float(summed / draws - estimate)
-
-
-def spike_correction(early_norms: np.ndarray, stratum: range, step: int) -> float:
-    """Returns what to add to the U of a probed step, for the early spikes that the probes hit or miss.
-
-    A few of the first steps often hold half of the whole sum, and two probes a stratum mostly miss them.
-    But ‖g_t‖² is known at every step (`early_norms`, from t = 1), and its excess over twice its median
-    follows those spikes. This swaps the probed step's excess for the stratum's mean excess. Over the choice
-    of the step it averages to zero, so the estimate stays unbiased. Later spikes are mostly noise.
-    """
-    excess = np.maximum(0, early_norms - 2 * np.median(early_norms))
-    of_stratum = excess[stratum.start - 1 : stratum.stop - 1].sum() / len(stratum)
-    return float(of_stratum - excess[step - 1 : step].sum())
+def _unknown(visit: Visit) -> Reading:
+    """Stands in for a probe with no finite draws: ‖∇f‖² is taken to be anywhere from 0 to ‖g_t‖²."""
+    return Reading(visit.sq_minibatch_norm / 2, (visit.sq_minibatch_norm / 2) ** 2, None, visit.draws)

@@ -57,8 +57,12 @@ class Measurement:
     def __init__(self, subject: Subject) -> None:
         self.subject = subject
 
-    def on_probe(self, t: int, probes: list[Probe]) -> None:
-        """Looks at x_t, before its gradient is taken, if the schedule has probes for it."""
+    def on_probe(self, t: int, probes: list[Probe]) -> Values | None:
+        """Looks at x_t if it was chosen for a probe, and may return values for the history at step t.
+
+        The choice follows ‖g_t‖², so this comes up to two steps later, with the model taken back to x_t.
+        """
+        return None
 
     def observe(self, step: Step) -> None:
         """Looks at a step's gradient, which it must not change."""

@@ -14,6 +14,8 @@ from bench.measures.growth import Growth
 from bench.measures.measurement import Measurement, Step, Subject, Values
 from bench.measures.minibatch_norm import MinibatchNorm
 from bench.metrics import USUAL_SCORES, Metrics, by_name
+from bench.probes.estimate import Visit
+from bench.probes.moments import LAG
 from optimizers.loading import load_object
 from optimizers.stepping import weights_of
 
@@ -50,25 +52,39 @@ class Measurements:
                 raise InputError(
                     f"{kind.__name__} has an on_probe, but probes are off. Set their strata above 0."
                 )
-        self._probed = 0  # the latest t, which comes again after a step that loss scaling skipped
+        self.probed: dict[int, Values] = {}  # what `on_probe` returned at each step, until it is taken out
 
     def of_kind(self, kind: type[Kind]) -> Kind:
         return next(each for each in self.all if isinstance(each, kind))
 
-    def is_probe_due(self, t: int) -> bool:
-        return bool(self.subject.prober and self.subject.prober.schedule.probes_at[t] and t != self._probed)
+    def before_step(self, t: int) -> None:
+        """Probes an earlier step if that is due, and keeps x_t, in case its gradient calls for a probe."""
+        if prober := self.subject.prober:
+            prober.catch_up(self._probe, waiting=LAG - 1)
+            prober.moments.keep(t)
 
-    def probe(self, t: int) -> None:
-        assert self.subject.prober
-        self._probed = t
-        for each in self.all:
-            each.on_probe(t, self.subject.prober.probes(t))
+    def catch_up(self) -> None:
+        """Makes the probes that the last steps still need. A checkpoint must do so first, on all ranks."""
+        if prober := self.subject.prober:
+            prober.catch_up(self._probe)
+
+    def _probe(self, visit: Visit) -> None:
+        prober, t = self.subject.prober, visit.step
+        assert prober
+        found = [
+            each.on_probe(t, [prober.probe(visit.draws, t, 0, chance=visit.chance)]) for each in self.all
+        ]
+        self.probed[t] = _merged([values or {} for values in found])
 
     def observe(self, step: Step) -> None:
+        if self.subject.prober:
+            self.subject.prober.latest.copy_(step.sq_norm)
         for each in self.all:
             each.observe(step)
 
     def after_step(self, t: int) -> None:
+        if self.subject.prober:
+            self.subject.prober.send(t)
         for each in self.all:
             each.after_step(t)
 
@@ -76,6 +92,7 @@ class Measurements:
         return _merged([each.history(t, is_curve_point, is_last) for each in self.all])
 
     def finish(self) -> None:
+        self.catch_up()
         for each in self.all:
             each.finish()
 
@@ -83,17 +100,21 @@ class Measurements:
         return _merged([each.results(t) for each in self.all])
 
     def details(self, t: int) -> dict[str, Any]:
-        return _merged([each.details(t) for each in self.all])
+        parts = [each.details(t) for each in self.all]
+        warnings = [line for part in parts for line in part.get("warnings", [])]
+        return _merged(parts) | ({"warnings": warnings} if warnings else {})
 
     def tensors(self) -> list[Tensor]:
         """Returns the tensors that `observe` may change."""
         return list(_tensors_in([each.state_dict() for each in self.all]))
 
     def state_dict(self) -> dict[str, Any]:
-        return {"probed": self._probed, "all": [each.state_dict() for each in self.all]}
+        prober = self.subject.prober
+        return {"prober": prober and prober.state_dict(), "all": [each.state_dict() for each in self.all]}
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        self._probed = state["probed"]
+        if self.subject.prober:
+            self.subject.prober.load_state_dict(state["prober"])
         for each, own in zip(self.all, state["all"], strict=True):
             each.load_state_dict(own)
 

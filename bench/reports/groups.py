@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from bench.config.settings import DEFAULT_DRAWS
 from bench.metrics import Metrics
-from bench.probes.schedule import default_strata
+from bench.probes.budget import default_strata
 from bench.reports.seeds import Seeds, as_columns
 from bench.reports.tunings import TuningRecord, read_tunings
 from bench.results.folder import TRIAL_SEEDS

@@ -3,10 +3,14 @@
 import contextlib
 import logging
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
+from typing import Any
+
+from bench.errors import RunWarning
 
 
 def append(log: Path, text: str) -> None:
@@ -19,13 +23,17 @@ def append(log: Path, text: str) -> None:
 def capturing_warnings(log: Path) -> Iterator[None]:
     """Sends warnings to the log, and silences the libraries' own logging."""
     os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
+    def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+        append(log, f"{category.__name__}: {message}")
+        if issubclass(category, RunWarning):
+            print(f"warning: {message}", file=sys.stderr, flush=True)
+
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, category, *_, **__: append(
-                log, f"{category.__name__}: {message}"
-            )
+            warnings.showwarning = show
             yield
     finally:
         logging.disable(before)

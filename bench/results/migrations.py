@@ -1,4 +1,4 @@
-"""Format 1, which 0.2.0 wrote, as format 2. Files are upgraded as they are read, and never rewritten."""
+"""What earlier versions stored, in today's form. Files are upgraded as they are read, and never rewritten."""
 
 from pathlib import Path
 from typing import Any
@@ -10,9 +10,31 @@ FORMAT_1_METRICS = Path(__file__).with_name("format_1_metrics.json")
 
 
 def upgrade_checkpoint(state: State) -> State:
+    """Returns a checkpoint of any earlier version as this one writes it."""
+    state = _from_format_1(state) if state["format"] == 1 else state
+    if "module" in state and (least := _restart_probes(state["module"], state["module"]["taken"])):
+        state["scored"] = state["scored"] | {"least": least}  # which `iterate=min_grad` goes on from
+    return state
+
+
+def _restart_probes(state: State, taken: int) -> State:
+    """Has the estimate of a run that the first estimator began start anew, and returns its least probe.
+
+    That estimator's probes cannot be pooled with later ones, since they may have missed a spike.
+    """
+    if "prober" in (measurements := state["measurements"]):
+        return {}
+    survey = {"first": max(2, taken + 1), "last": taken}
+    old: State = next((own for own in measurements["all"] if {"probed", "least", "early"} <= own.keys()), {})
+    state["measurements"] = {
+        "prober": {"survey": survey, "passes": 0, "failures": 0},
+        "all": [{} if own is old and old else own for own in measurements["all"]],
+    }
+    return old.get("least", {})
+
+
+def _from_format_1(state: State) -> State:
     """Moves what format 1 kept in callbacks, or in a chunk's own tensors, to the list of measurements."""
-    if state["format"] != 1:
-        return state
     session = state["session"]  # the runs that go on took one gradient a step
     session["gradient_evaluations_at"] = [(step, step) for step, _ in session["training_seconds_at"]]
     if "batch" in state:
@@ -27,9 +49,14 @@ def upgrade_checkpoint(state: State) -> State:
 
 
 def upgrade_callback_state(state: State, draws: int) -> State:
-    """Upgrades what `GrowthRate` or `GradientNorm` of 0.2.0 left in one of Lightning's checkpoints."""
-    if not state or "measurements" in state:
-        return state
+    """Upgrades what an earlier `GrowthRate` or `GradientNorm` left in one of Lightning's checkpoints."""
+    if state:
+        state = dict(state) if "measurements" in state else _callback_from_format_1(state, draws)
+        _restart_probes(state, state["steps"])
+    return state
+
+
+def _callback_from_format_1(state: State, draws: int) -> State:
     plan, kept = state.get("_plan", {}), [_growth(state)] if "sums" in state else _norms(state, 0, 0.0)
     steps = plan["strata"][-1][1] - 1 if plan.get("strata") else 1
     schedule = {

@@ -6,25 +6,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bench.metrics import USUAL_SCORES, Metric, Metrics
+from bench.metrics import AVERAGE_NORM, USUAL_SCORES, Metric, Metrics, is_interval_end
+from bench.results.estimates import Column, estimates_of
 from bench.results.folder import DONE
 from bench.stats import median, quantile
+from bench.stats.estimates import Estimates, true_quantile
 
 DELTAS = (0.5, 0.1, 0.05, 0.01)
 
 
 def metric_quantiles(
-    metric: Metric, values: Iterable[float], confidence: float = 0.95
+    metric: Metric, values: Iterable[float], confidence: float = 0.95, estimates: Estimates | None = None
 ) -> list[dict[str, Any]]:
     """Returns a row for each δ, in the metric's bad direction. NaN is a diverged seed.
 
     `bound` is None with too few seeds; `value` and `bound` are infinite where they fall on a diverged seed.
     Both are order statistics. `median` is the usual one, by which rows are ranked.
+    Given the values as `estimates`, they are those of the true value, and `at_most` is as in `TrueQuantile`.
     """
     oriented = metric.sign * np.fromiter(values, float)
     rows, middle = [], metric.sign * median(oriented)
     for delta in DELTAS:
-        found = quantile(oriented, delta=delta, confidence=confidence)
+        found = (
+            true_quantile(estimates, delta, confidence)
+            if estimates
+            else quantile(oriented, delta, confidence)
+        )
         rows.append(
             {
                 "metric": metric.name,
@@ -32,6 +39,7 @@ def metric_quantiles(
                 "confidence": confidence,
                 "value": metric.sign * found.value,
                 "bound": None if found.bound is None else metric.sign * found.bound,
+                "at_most": getattr(found, "at_most", None),
                 "more_seeds_needed": max(0, found.seeds_needed - len(oriented)),
                 "median": middle,
             }
@@ -39,8 +47,18 @@ def metric_quantiles(
     return rows
 
 
+def columns_of(seeds: pd.DataFrame) -> Column:
+    return lambda name: seeds[name].to_numpy(float) if name in seeds else np.full(len(seeds), np.nan)
+
+
+def probe_noise(column: Column) -> dict[str, float | None]:
+    """Returns the probes' share of the gradient norm's variance over seeds, and the error to ask for."""
+    if found := estimates_of(AVERAGE_NORM, column):
+        return {"probe_noise_share": found.noise_share, "tighter_probe_error": found.tighter_error}
+    return {"probe_noise_share": None, "tighter_probe_error": None}
+
+
 def probe_noise_share(seeds: pd.DataFrame) -> float | None:
-    """Returns how much of the variance of `avg_sq_grad_norm` between seeds is the probes' own noise."""
     measured = seeds.reindex(columns=["avg_sq_grad_norm", "avg_sq_grad_norm_se"]).astype(float).dropna()
     variance = measured["avg_sq_grad_norm"].var()
     if not variance > 0:
@@ -66,13 +84,16 @@ def quantile_rows(table: pd.DataFrame, declared: dict[str, Metrics]) -> list[dic
             "seeds": len(done),
             "diverged": int((~finished).sum()),
             "missing": len(seeds) - len(done),
-            "probe_noise_share": probe_noise_share(done[finished]),
+            **probe_noise(columns_of(done[finished])),
         }
         # Where every seed diverged, the task's other runs tell which metrics it has.
         witnesses = done[finished] if finished.any() else table[table["task"] == task]
         metrics = USUAL_SCORES | declared.get(group, {})
         names = [name for name in metrics if name in table and witnesses[name].notna().any()]
-        for name in names or ["test_loss"]:
-            values = done.reindex(columns=[name])[name].astype(float).where(finished)
-            rows += [heading | row for row in metric_quantiles(metrics[name], values)]
+        scored = done.reindex(columns=[*names, "steps", "estimator", "probed_from"]).astype(float)
+        scored.loc[~finished] = np.nan
+        column = columns_of(scored)
+        for name in [name for name in names if not is_interval_end(name)] or ["test_loss"]:
+            found = metric_quantiles(metrics[name], column(name), estimates=estimates_of(name, column))
+            rows += [heading | row for row in found]
     return rows

@@ -11,12 +11,13 @@ import pandas as pd
 from bench.config.identity import training_hash
 from bench.config.overrides import flatten
 from bench.metrics import Metrics
+from bench.results.estimates import estimator_of
 from bench.results.folder import DONE, TRIAL_SEEDS, CorruptError, RunFolder
 from bench.results.scan import Scan, damaged, scan
 
 COSTS = ("gradient_evaluations", "peak_memory", "optimizer_memory")  # that a summary may lack
 TEXTS = ("id", "group", "status", "cause", "warning", "accelerator", "hardware", "plan")
-OF_A_SEED = (*TEXTS, "seed", "steps", "batch_seeds", *COSTS)
+OF_A_SEED = (*TEXTS, "seed", "steps", "batch_seeds", "estimator", *COSTS)
 OF_A_GROUP = ("group", "training", "task", "optimizer", "data", "objective", "command")
 HEADING = (*OF_A_GROUP, "id", "seed", "seeds", "config")
 UNRECORDED = "unrecorded"  # the plan of a run of format 1
@@ -111,6 +112,7 @@ def _row(summary: dict[str, Any]) -> dict[str, Any]:
     row |= {"cause": summary.get("cause"), "batch_seeds": summary["seeds"], "plan": _plan(summary)}
     row |= {"accelerator": environment.get("accelerator"), "hardware": _hardware(environment)}
     row["warning"] = " ".join(summary.get("warnings", [])) or None
+    row |= numbers({"estimator": estimator_of(summary)})
     timing = {f"timing.{key}": value / summary["seeds"] for key, value in summary["timing"].items()}
     return row | timing | numbers({key: summary.get(key) for key in COSTS})
 

@@ -115,8 +115,11 @@ def _table(task: str, blocks: list[tuple[str, list[Row]]], declared: Metrics, ob
     text = [task, *[aligned(header)] * bool(metrics)]
     for (heading, rows), grid in zip(blocks, grids, strict=True):
         text += [textwrap.fill(heading, WIDTH, subsequent_indent="    "), *map(aligned, grid)]
-        if rows and (share := rows[0]["probe_noise_share"] or 0) > 0.5:
-            text.append(f"  Probe noise is {share:.0%} of the gradient norm's variance: raise probes.strata.")
+        if rows and (error := rows[0]["tighter_probe_error"]):
+            text.append(
+                f"  Probe noise is {rows[0]['probe_noise_share']:.0%} of the gradient norm's variance."
+            )
+            text.append(f"  To tighten its bounds, measure again with probes.error={error:g}.")
     return "\n".join(text)
 
 
@@ -138,6 +141,8 @@ def _cell(metric: Metric, row: Row | None) -> str:
     value = row["median" if row["delta"] == 0.5 else "value"]
     if math.isinf(value):
         return "diverged"
+    if row["at_most"] is not None:
+        return metric.show_below(row["at_most"] if row["bound"] is None else row["bound"])
     if row["bound"] is None:
         return metric.show(value)
     bound = metric.show(row["bound"]) if math.isfinite(row["bound"]) else f"{'−' * (metric.sign < 0)}∞"

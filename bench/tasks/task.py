@@ -38,6 +38,9 @@ class Task(nn.Module):
     The arguments of `__init__` are the task's settings, as in `task.width=32`. If the loss is not a mean
     over a batch's rows, define `weight(self, batch)` to return what it is a mean over, such as the number
     of real tokens. This class has no such method, so that a parameter can still be named `weight`.
+
+    If ∇f has a closed form, define `true_gradient(self)` to return it at the present weights: a tensor for
+    each parameter, as a list in their order or by name. The gradient norm is then exact.
     """
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run

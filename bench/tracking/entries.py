@@ -89,8 +89,12 @@ def quantile_entries(results: Path, found: Scan) -> list[WandbRun]:
                 summary={key: row[key] for key in ("seeds", "diverged", "missing", "confidence")},
             )
         key = f"{row['metric']}/q{100 * (1 - row['delta']):g}"
+        # W&B sorts by any number that it is given, so it gets none that is mostly noise.
+        shown = (
+            {key: row["value"]} if row["at_most"] is None else {key: None, f"{key}_at_most": row["at_most"]}
+        )
         entries[row["group"]].summary.update(
-            {key: row["value"], f"{key}_bound": row["bound"], f"{key}_more_seeds": row["more_seeds_needed"]}
+            shown | {f"{key}_bound": row["bound"], f"{key}_more_seeds": row["more_seeds_needed"]}
         )
     return list(entries.values())
 
@@ -123,6 +127,7 @@ def _run_summary(summary: dict[str, Any], rows: list[dict[str, Any]], declared: 
     unscored = dict.fromkeys(key for row in rows for key in row if key in declared)
     timing = {f"timing/{key}": seconds for key, seconds in summary["timing"].items()}
     facts = {key: summary.get(key) for key in ("status", "steps", "peak_memory")}
+    facts |= {"estimator": summary["estimator"]} if "estimator" in summary else {}
     return unscored | summary["metrics"] | timing | facts
 
 

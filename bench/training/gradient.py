@@ -15,6 +15,7 @@ from torch import Tensor
 
 from bench.norms import largest_entries
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
+from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
 from bench.probes.generators import seed_all
 from bench.seeding import seed_globals
 from bench.tasks.task import Carry, Loss, has_weight, weight_of
@@ -22,6 +23,7 @@ from bench.training.double_backward import backward_with_graph, release_graphs, 
 from bench.training.fast.graphs import Graphs
 from bench.training.fast.replay import Replayer
 from bench.training.parts import RunParts
+from datamodules.datasets import DatasetData, columns
 from datamodules.streams import stream
 from optimizers.stepping import gradients_of, steps_in_place
 from optimizers.torch_private import foreach_div_
@@ -176,6 +178,24 @@ class Gradients:
         with self._module.trainer.precision_plugin.forward_context():
             replayer(next(batches), (), is_probe=True)
         return replayer.copies()
+
+    def exact(self, weights: list[Tensor]) -> ExactGradient | None:
+        """Returns the way to ∇f itself, if the task or its data may have one."""
+        task, data, own = self._task, self._data, [*self._generators, self.masks]
+        if has_true_gradient(task):
+            return DeclaredGradient(task, weights, lambda: own)
+        # With `weight`, f is a mean of batches' ratios, which is not the ratio over all examples.
+        if not isinstance(data, DatasetData) or has_weight(task):
+            return None
+        return FullPass(
+            self._module,
+            weights,
+            lambda: own,
+            lambda rows: task.training_loss(data.examples("train", rows), (), self.masks).objective,
+            examples=data.training_size,
+            batch_size=self.rows(0).stop - self.rows(0).start,
+            is_in_memory=bool(columns(data.datasets["train"])),
+        )
 
     def _drawn_batches(self, rng: np.random.Generator) -> tuple[Iterator[Any], int]:
         """Returns this rank's parts of an independent batch, and the seed of `masks` for each of them."""

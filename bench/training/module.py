@@ -1,6 +1,8 @@
 """The training step: gradient, clip, measure, update."""
 
+import contextlib
 import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import torch
@@ -12,9 +14,9 @@ from bench.errors import InputError
 from bench.measures.measurement import Step, Subject
 from bench.measures.measurements import Measurements, present_gradients, stepped_weights
 from bench.norms import clip_factor, squared_norm
+from bench.probes.budget import Budget
 from bench.probes.draws import trainable
 from bench.probes.prober import Prober
-from bench.probes.schedule import ProbeSchedule
 from bench.schedules import Scheduled
 from bench.seeding import default_generator
 from bench.training.checkpoint import restore, state_of_ranks, state_of_this_rank
@@ -63,9 +65,8 @@ class TrainingModule(LightningModule):
         """Takes step t, from x_t to x_{t+1}."""
         t = self.steps_taken + 1
         self._schedule.set(self.steps_taken)
-        if self.measurements.is_probe_due(t):
-            with self.clock.timed("diagnostics"), self.parts.probing():
-                self.measurements.probe(t)
+        with self.clock.timed("diagnostics", wait=False):
+            self.measurements.before_step(t)
 
         self.loss = self.gradients.compute()
         if self.gradients.unscale():  # a step whose gradient overflowed in fp16 is skipped
@@ -132,14 +133,26 @@ class TrainingModule(LightningModule):
         config, weights = self.parts.config, stepped_weights(self, self.optimizer)
         if config.probes.strata == 0:
             return Subject(weights, config.clip)
-        schedule = ProbeSchedule(
-            self.parts.data.seed, self.parts.steps, config.probes.strata, config.probes.draws
+        stepped = list(weights.values())
+        prober = Prober(
+            self,
+            stepped,
+            Budget(self.parts.steps, config.probes.strata, config.probes.draws, config.probes.error),
+            self.parts.data.seed,
+            draw=lambda rng: self.gradients.draw(trainable(stepped), rng),
+            exact=self.gradients.exact(stepped),
+            probing=self.probing,
         )
-        prober = Prober(self, schedule, lambda rng: self.gradients.draw(trainable(weights.values()), rng))
         return Subject(weights, config.clip, prober=prober)
 
+    @contextlib.contextmanager
+    def probing(self) -> Iterator[None]:
+        """Counts the block's time as diagnostics, and keeps its passes from leaving a trace."""
+        with self.clock.timed("diagnostics"), self.parts.probing():
+            yield
+
     def progress_state(self) -> dict[str, Any]:
-        """Returns what a checkpoint needs of it. All ranks call this."""
+        """Returns what a checkpoint needs of it. All ranks call this, after the probes have caught up."""
         state = {
             "task": self.task.state_dict(),
             "optimizer": state_of_ranks(self._state, self.parts.ranks),

@@ -7,6 +7,7 @@ from lightning import Callback, LightningModule, Trainer
 
 from bench.errors import InputError
 from bench.measures.measurements import as_floats
+from bench.probes.moments import LAG
 from bench.schedules import is_spaced
 from bench.training.evaluation import at_evaluation_point, evaluate
 from bench.training.losses import LossLog
@@ -30,6 +31,7 @@ class StepLoop(Callback):
         self.objective = session.prepared.declared[session.run.configuration.objective]
         self.scored = ScoredWeights(module, self.objective)
         self.losses = LossLog(self.parts.steps, self.parts.data.steps_per_epoch)
+        self._rows: dict[int, dict[str, float]] = {}  # of the last steps, to which a probe may yet add
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if state := self.session.resume():
@@ -49,7 +51,9 @@ class StepLoop(Callback):
         before, self._compiling = self._compiling, seconds_spent_compiling()
         self.clock.claim("compilation", self._compiling - before)
         self.parts.plan.compiled &= not compiler_has_failed()
-        if outcome := self._record() or self._save_or_stop():
+        outcome = self._record() or self._save_or_stop()
+        self._release_rows(self.module.steps_taken - (0 if outcome else LAG))
+        if outcome:
             self.outcome, trainer.should_stop = outcome, True
 
     def _record(self) -> Outcome | None:
@@ -69,13 +73,20 @@ class StepLoop(Callback):
         if validates:
             row |= self._validate()
         if row:
-            self.session.history.append({"step": t} | row)
+            self._rows[t] = row
         self.session.advance(t, steps)
         for name in ("val_loss", self.objective.name):
             if not math.isfinite(row.get(name, 0)):
                 cause = f"the validation {name.removeprefix('val_')} was {row[name]} at step {t}"
                 return Outcome("diverged", details={"cause": cause})
         return None
+
+    def _release_rows(self, until: int) -> None:
+        """Moves the rows up to this step into the history, with what their probes found."""
+        probed = self.module.measurements.probed
+        for t in sorted(step for step in {*self._rows, *probed} if step <= until):
+            if row := self._rows.pop(t, {}) | as_floats(probed.pop(t, {})):
+                self.session.history.append({"step": t} | row)
 
     def _curve_point(self) -> dict[str, float]:
         lr = self.parts.optimizer.param_groups[0].get("lr")
@@ -95,6 +106,7 @@ class StepLoop(Callback):
     def _save_or_stop(self) -> Outcome | None:
         """Saves a checkpoint if one is due. Returns an outcome at the end, a pause or a signal."""
         if self.module.steps_taken == self.parts.steps:
+            self.module.measurements.catch_up()
             return Outcome("finished")
         pauses = self.session.should_pause(len(self.session.training_seconds_at))
         if not self.session.should_save() and not pauses:
@@ -105,6 +117,8 @@ class StepLoop(Callback):
         return Outcome("paused") if pauses else Outcome("interrupted") if self.session.signal else None
 
     def _save(self) -> None:
+        self.module.measurements.catch_up()
+        self._release_rows(self.module.steps_taken)
         state = {
             "module": self.module.progress_state(),
             "losses": self.losses.state,
@@ -117,7 +131,7 @@ class StepLoop(Callback):
         if self.outcome.status != "finished":
             return
         measurements, t = self.module.measurements, self.module.steps_taken
-        with self.clock.timed("diagnostics"), self.parts.probing():
+        with self.module.probing():
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
@@ -128,7 +142,7 @@ class StepLoop(Callback):
             scores = self.scored.kept.get("scores") or evaluate(self.parts, "val")
             scores = scores | evaluate(self.parts, "test")
             if not self.session.prepared.warnings and (warnings := split_warnings(self.parts)):
-                details["warnings"] = warnings
+                details["warnings"] = warnings + details.get("warnings", [])
         metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured
         if self.parts.config.precision == "fp16":
             metrics["skipped_steps"] = self.module.gradients.batches - t

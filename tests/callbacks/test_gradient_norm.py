@@ -1,9 +1,12 @@
+import re
+
 import numpy as np
 import pytest
 import torch
 import torchmetrics
 
 from bench.callbacks import GradientNorm
+from bench.errors import RunWarning
 from tests.callbacks.lightning_project import Module, fit, loader
 
 
@@ -13,45 +16,66 @@ def unit_noise(dimension):
     return torch.cat([rows, -rows])
 
 
+class Noisy(Module):
+    """Draws its own noise, of variance 1 in each coordinate, so that no pass over the data is exact."""
+
+    def training_step(self, batch, batch_idx):
+        return super().training_step(batch, batch_idx) + self.x @ torch.randn(len(self.x))
+
+
 def test_at_the_optimum_the_minibatch_norm_reads_100_and_the_true_one_0():
+    torch.manual_seed(0)
     norms = GradientNorm(strata=40, draws=4, seed=0)
-    fit(Module(torch.zeros(100), curvature=1, lr=0), loader(unit_noise(100)), [norms], max_steps=200)
+    fit(Noisy(torch.zeros(100), curvature=1, lr=0), loader(torch.zeros(200, 100)), [norms])
     found = norms.metrics
     assert (found["avg_sq_minibatch_grad_norm"], found["noise_variance"]) == pytest.approx(
         (100, 100), rel=0.04
     )
     assert found["avg_sq_grad_norm"] == pytest.approx(0, abs=1.5)  # U has the deviation √(2·100/12) a probe
-    assert found["avg_sq_grad_norm_se"] == pytest.approx((200 / 12 / 80) ** 0.5, rel=0.35)
-    assert found["min_sq_grad_norm"] == pytest.approx(0, abs=3)  # the least of 80 probes would be near −9
+    assert 0.7 < found["avg_sq_grad_norm_se"] / (200 / 12 / 80) ** 0.5 < 1.7
+    assert found["avg_sq_grad_norm_low"] == 0 < found["avg_sq_grad_norm_high"] < 3
+    assert found["min_sq_grad_norm"] == pytest.approx(0, abs=1)  # the least of 80 probes would be near −9
+    assert found["min_sq_grad_norm_low"] == 0 < found["min_sq_grad_norm_high"] < 2.5
 
 
-def test_the_estimate_is_unbiased_and_two_standard_errors_cover_the_truth():
-    class Quadratic(Module):
+@pytest.mark.parametrize("is_declared", [False, True])
+def test_a_small_training_set_or_a_declared_gradient_is_exact(is_declared):
+    class Quadratic(Noisy if is_declared else Module):
+        true_gradient = (lambda self: [self.x]) if is_declared else None
+
         def on_train_batch_start(self, *_):
             truths.append(float(self.x.detach().square().sum()))
 
-    noise, seeds, found = unit_noise(10), 150, []
-    for seed in range(seeds):
-        truths, norms = [], GradientNorm(strata=16, seed=seed)
-        data = loader(noise, shuffle=True, generator=torch.Generator().manual_seed(seed))
-        fit(Quadratic(torch.ones(10), curvature=1), data, [norms], max_steps=40)
-        found.append(
-            (norms.metrics["avg_sq_grad_norm"] - np.mean(truths[1:]), norms.metrics["avg_sq_grad_norm_se"])
-        )
-    misses, errors = np.array(found).T
-    assert abs(misses.mean()) < 3 * misses.std() / seeds**0.5
-    assert np.mean(np.abs(misses) <= 2 * errors) >= 0.9
+    truths, norms = [], GradientNorm()
+    fit(Quadratic(torch.ones(10), curvature=1), loader(unit_noise(10), shuffle=True), [norms], max_steps=40)
+    for end in ("", "_low", "_high"):
+        assert norms.metrics[f"avg_sq_grad_norm{end}"] == pytest.approx(np.mean(truths[1:]), rel=1e-5)
+        assert norms.metrics[f"min_sq_grad_norm{end}"] == pytest.approx(min(truths[1:]), rel=1e-5)
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_an_early_spike_counts_whether_or_not_a_probe_hits_it(seed):
+def test_an_error_is_delivered_or_said_to_be_out_of_reach():
+    torch.manual_seed(0)
+    norms, data = GradientNorm(error=0.05, seed=0), loader(torch.ones(300, 20))
+    fit(Noisy(torch.zeros(20)), data, [norms])
+    assert norms.metrics["avg_sq_grad_norm"] == pytest.approx(20, rel=0.1)
+    assert norms.metrics["avg_sq_grad_norm_se"] < 0.05 * 20
+    with pytest.warns(RunWarning, match="cap of 200 minibatches") as said:
+        fit(Noisy(torch.zeros(20)), loader(torch.zeros(300, 20)), [GradientNorm(50, error=0.05, seed=0)])
+    assert any(re.match(r"At step \d\d?,", str(warning.message)) for warning in said)
+    with pytest.raises(ValueError, match="between 0 and 1"):
+        GradientNorm(error=5)
+
+
+@pytest.mark.parametrize("at", [8, 60, 99, 100])
+def test_a_spike_is_probed_as_the_trainer_was_at_its_step(at):
     class Spikes(Module):
         def training_step(self, batch):
-            return self.x.sum() * (30.0 if self.global_step == 8 else 1.0)
+            return self.x.sum() * (30.0 if self.global_step == at else 1.0)
 
-    norms = GradientNorm(strata=4, seed=seed)
-    fit(Spikes([0.0]), loader([[0.0]] * 101), [norms])
-    assert norms.metrics["avg_sq_grad_norm"] == pytest.approx((900 + 99) / 100, abs=0.15)
+    norms = GradientNorm(strata=4, seed=0)
+    trainer = fit(Spikes([0.0]), loader([[0.0]] * 101), [norms])
+    assert norms.metrics["avg_sq_grad_norm"] == pytest.approx((900 + 99) / 100)
+    assert trainer.global_step == 101
 
 
 def test_probes_leave_no_trace_in_someone_elses_module():

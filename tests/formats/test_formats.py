@@ -14,7 +14,7 @@ from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.results.folder import folder_of
 from tests.pins.cases import CURVES, PLACE
-from tests.pins.test_pins import numbers, pinned
+from tests.pins.test_pins import assert_pinned, numbers
 from tests.running import merged
 
 
@@ -53,8 +53,8 @@ def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     stopped_at, seen = folder_of(planned).read_summary()["steps"], []
     summary = execute(planned, on_progress=lambda steps, _: seen.append(steps))
     assert seen[0] == stopped_at > 0
-    found = numbers(summary, folder_of(planned).read_history())
-    assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)
+    assert_pinned(case, numbers(summary, folder_of(planned).read_history()))
+    assert summary["metrics"].get("probed_from") == (stopped_at + 1 if fixture else None)
 
 
 @pytest.mark.parametrize("case", ["custom", "text_closure"])

@@ -17,6 +17,8 @@ from bench.config.resolve import resolve
 from tests.pins.cases import CURVES, DECAYING, HERE, IDS, PLACE, WAVES
 from tests.running import only_folder, run
 
+PROBED = ("sq_grad_norm", "avg_sq_grad_norm", "min_sq_grad_norm", "noise_variance", "probe")
+
 
 def pinned(file, name, found):
     path = HERE / file
@@ -64,9 +66,18 @@ def numbers(summary, history):
     return {name: value for name, value in found.items() if value is not None}
 
 
+def assert_pinned(case, found):
+    """What probes estimate is held to exact values in tests/measures, and has no pin."""
+    is_probed = "probe_passes" in found
+    found = {name: found[name] for name in found if not (is_probed and name.startswith(PROBED))}
+    found = {
+        name: found[name] for name in found if not name.endswith(("_low", "_high", "min_sq_grad_norm_se"))
+    }
+    assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)
+
+
 @pytest.mark.parametrize("case", CURVES)
 def test_regression_pin_of_a_runs_curves_and_measurements(case, tmp_path, request, quick_plugins):
     fixture, settings = CURVES[case]
     summary = run(tmp_path, *(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
-    found = numbers(summary, only_folder(tmp_path).read_history())
-    assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)
+    assert_pinned(case, numbers(summary, only_folder(tmp_path).read_history()))

@@ -1,0 +1,76 @@
+"""The model as it was before each of the last few steps, so that a step can be probed after it was taken."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from optimizers.torch_private import foreach_copy_
+
+# A step is judged this many steps later. By then its norm is on the host, and a GPU has a step in its queue.
+LAG = 2
+SLOTS = LAG + 1
+
+Attributes = list[tuple[dict[str, Any], dict[str, Any]]]  # an object's own dictionary, and what it held
+
+
+class Moments:
+    """Keeps copies of the weights and buffers on their device, and the other attributes by reference."""
+
+    def __init__(self, model: nn.Module, weights: Sequence[Tensor], counters: Sequence[Any] = ()) -> None:
+        """`counters` are objects outside the model that its loss may read, as for the step's number."""
+        self._model, self._weights, self._counters = model, weights, counters
+        self._weight_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
+        self._buffer_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
+        self._attributes: list[Attributes] = [[] for _ in range(SLOTS)]
+
+    def keep(self, t: int) -> None:
+        """Keeps the present state as that before step t, in place of the oldest."""
+        slot, attributes = t % SLOTS, self._present_attributes()
+        tables = []
+        for _, saved in attributes:
+            if saved.get("_buffers"):
+                saved["_buffers"] = saved["_buffers"].copy()
+                tables.append(saved["_buffers"])
+        places = [(table, name) for table in tables for name in table if _is_dense(table[name])]
+        _copy_into(self._buffer_copies[slot], [table[name] for table, name in places])
+        for (table, name), copy in zip(places, self._buffer_copies[slot], strict=True):
+            table[name] = copy
+        _copy_into(self._weight_copies[slot], self._weights)
+        self._attributes[slot] = attributes
+
+    @contextlib.contextmanager
+    def back_at(self, t: int, taken: int) -> Iterator[None]:
+        """Has the model as it was before step t during the block, now that `taken` steps are behind it."""
+        weights, attributes = self._weight_copies[(taken + 1) % SLOTS], self._present_attributes()
+        _copy_into(weights, self._weights)
+        try:
+            self._load(self._weight_copies[t % SLOTS], self._attributes[t % SLOTS])
+            yield
+        finally:
+            self._load(weights, attributes)
+
+    def _present_attributes(self) -> Attributes:
+        return [(vars(each), vars(each).copy()) for each in (*self._model.modules(), *self._counters)]
+
+    def _load(self, weights: list[Tensor], attributes: Attributes) -> None:
+        foreach_copy_([x.data for x in self._weights], weights)  # autograd must not see a change
+        torch.clear_autocast_cache()
+        for own, saved in attributes:
+            own.clear()
+            own.update(saved)
+
+
+def _is_dense(buffer: Tensor | None) -> bool:
+    return buffer is not None and buffer.layout == torch.strided
+
+
+@torch.no_grad()
+def _copy_into(copies: list[Tensor], tensors: Sequence[Tensor]) -> None:
+    """Makes `copies` equal to `tensors`, in the memory that they have if it still fits."""
+    if [(x.shape, x.dtype) for x in copies] != [(x.shape, x.dtype) for x in tensors]:
+        copies[:] = map(torch.empty_like, tensors)
+    if copies:
+        foreach_copy_(copies, list(tensors))

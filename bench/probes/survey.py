@@ -1,0 +1,128 @@
+"""Chooses the steps to probe, each after seeing its ‖g_t‖², and estimates the mean of ‖∇f‖² over all."""
+
+import math
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+from bench.probes.budget import Budget
+from bench.probes.estimate import Estimate, Reading, Visit, estimate_mean
+from bench.probes.target import FEWEST_DRAWS, first_pace, next_pace
+from datamodules.streams import stream
+
+RECENT_STEPS = 64  # whose median ‖g‖² stands for the steps to come
+RECENT_PROBES = 8  # whose ratio of ‖∇f‖² to ‖g‖² predicts the next
+ROUND = 4  # probes that share one random number
+EVEN_SHARE = 0.3  # of the median ‖g‖², added to each step's: a small minibatch norm may hide a large true one
+LEAST_RATE = 0.2  # of the even rate: no chance is smaller
+SPIKE_RATE = 0.75  # of its share of the whole run: a step gets this even if the budget is spent
+MOST_SPIKE_DRAWS = 16
+
+
+@dataclass
+class Survey:
+    """Offer it the steps in order, and record a reading for each visit before offering the next.
+
+    Steps are laid end to end, each as long as its chance, and those under a comb of spacing 1 are chosen.
+    The comb has a new random offset in each round. Only then do earlier readings change the chances and the
+    predictions, so that nothing in a round depends on its offset, and the estimate is unbiased.
+    """
+
+    budget: Budget
+    seed: int
+    exact_probes: int = 0  # that the budget buys, if the exact gradient is to be had
+    first: int = 2  # the first step of the mean
+    last: int = 0  # the latest that was offered
+    sample: list[tuple[Visit, Reading]] = field(default_factory=list)
+    left: float = math.nan  # probes to spread over the steps to come
+    rate: float = math.nan  # probes a step, were they spread evenly
+    draws: int = 0  # at an ordinary probe
+    shortfall: float = 0.0  # as in `Pace`
+    recent: list[float] = field(default_factory=list)
+    past: float = 0.0  # the sum of all sizes
+    ratio: float = 0.0  # of ‖∇f‖² to ‖g‖²
+    predicted: float = 0.0  # the sum of all predictions
+    position: float = 0.0  # the chances of this round, added up
+    offset: float = math.nan
+
+    def offer(self, t: int, sq_norm: float) -> Visit | None:
+        """Returns a visit if x_t is to be probed. `sq_norm` is ‖g_t‖², before clipping."""
+        self.last = t
+        if not math.isfinite(sq_norm):
+            self.predicted = math.nan  # the run has diverged
+        if math.isnan(self.predicted):
+            return None
+        self.recent = [*self.recent[1 - RECENT_STEPS :], sq_norm]
+        if t < self.first:
+            return None
+        if t == self.first or self.position >= ROUND:
+            self._start_round(t)
+        due = self._probes_due(t, sq_norm)
+        if due >= 1 or t == self.first:
+            # No neighbour tells of such a probe's noise, so it needs draws enough of its own.
+            draws = max(self.draws, FEWEST_DRAWS, min(MOST_SPIKE_DRAWS, round(due * self.draws / 2)))
+            self.left -= 1 if self.exact_probes else draws / self.draws
+            return Visit(t, 1.0, draws, sq_norm, 0.0)
+        predicted = self.ratio * sq_norm
+        self.predicted += predicted
+        self.left -= due
+        before, self.position = self.position, self.position + due
+        is_chosen = math.floor(self.position + self.offset) > math.floor(before + self.offset)
+        return Visit(t, due, self.draws, sq_norm, predicted) if is_chosen else None
+
+    def record(self, visit: Visit, reading: Reading) -> None:
+        self.sample.append((visit, reading))
+        if not self.position:  # no offset has yet had a say in this round
+            self._learn(visit.step + 1)
+
+    def estimate(self) -> Estimate | None:
+        """Returns the mean of ‖∇f‖² over the steps `first` to `last`."""
+        return estimate_mean(self.sample, self.predicted, self.last - self.first + 1) if self.sample else None
+
+    def _start_round(self, t: int) -> None:
+        self.position, self.offset = 0.0, stream(self.seed, "comb", t).random()
+        if t == self.first:
+            probes, self.draws = first_pace(self.budget, self.exact_probes)
+            self.rate = probes / max(1, self.budget.steps - 1)
+            self.left = self.rate * self._steps_from(t)
+        self._learn(t)
+
+    def _learn(self, t: int) -> None:
+        """Lets the readings so far set the predictions, and the pace, of the steps from t on."""
+        ratios = [
+            min(2.0, max(-1.0, reading.sq_norm / visit.sq_minibatch_norm))
+            for visit, reading in self.sample[-RECENT_PROBES:]
+            if visit.sq_minibatch_norm
+        ]
+        self.ratio = min(1.0, max(0.0, statistics.fmean(ratios or [0])))
+        steps = self._steps_from(t)
+        if pace := next_pace(self.budget, self.exact_probes, self.sample, self.predicted, steps, self.draws):
+            self.left, self.draws, self.rate = pace.probes, pace.draws, pace.probes / steps
+            self.shortfall = pace.shortfall
+
+    def _probes_due(self, t: int, sq_norm: float) -> float:
+        """Returns step t's share of the probes, which is above 1 for a spike."""
+        ordered, steps = sorted(self.recent), self._steps_from(t)
+        typical = max(statistics.median(ordered), sum(ordered[:-3]) / len(ordered) / 2)  # most may be zero
+        least = self.rate if self.rate >= 1 or t > self.budget.steps else LEAST_RATE * self.rate
+        # Norms fall at the start, so there the median overrates what is to come. A lead makes up for that.
+        lead = math.sqrt(3 * self.budget.steps)
+        size = (1 + lead / t) * (sq_norm + EVEN_SHARE * typical)
+        to_come = (1 + EVEN_SHARE) * typical * (steps - 1 + lead * math.log((t + steps) / (t + 1)))
+        self.past += size
+        if not size:
+            return max(least, self.left / steps)
+        of_the_rest = self.left * size / (size + to_come)
+        of_the_whole = self.rate * self.budget.steps * size / (self.past + to_come)
+        return max(least, of_the_rest, SPIKE_RATE * of_the_whole)
+
+    def _steps_from(self, t: int) -> int:
+        return max(1, self.budget.steps - t + 1)
+
+    def state_dict(self) -> dict[str, Any]:
+        state = {name: value for name, value in vars(self).items() if name not in ("budget", "seed")}
+        return state | {"sample": [(tuple(visit), tuple(reading)) for visit, reading in self.sample]}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        sample = [(Visit(*visit), Reading(*reading)) for visit, reading in state.get("sample", [])]
+        vars(self).update(state, sample=sample)

@@ -1,0 +1,83 @@
+"""Quantiles of a true value over seeds, where each seed has only an estimate of it. Larger is worse."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from bench.stats.quantiles import nan_as_worst, quantile
+
+Array = NDArray[np.float64]
+MOSTLY_NOISE = 0.5  # of the variance between seeds
+USUAL_ERROR = 0.05
+
+
+@dataclass(frozen=True)
+class Estimates:
+    """Each seed's unbiased estimate, its standard error and its 95% interval. NaN or inf has diverged."""
+
+    values: Array
+    errors: Array
+    low: Array
+    high: Array
+
+    @property
+    def noise_share(self) -> float | None:
+        """How much of the variance between seeds is the estimates' own."""
+        values, errors = self._finite
+        variance = values.var(ddof=1) if len(values) > 1 else 0
+        return min(1.0, float(np.mean(errors**2) / variance)) if variance > 0 else None
+
+    @property
+    def is_mostly_noise(self) -> bool:
+        return (self.noise_share or 0) > MOSTLY_NOISE
+
+    @property
+    def tighter_error(self) -> float | None:
+        """A relative error for each seed that would halve the noise, if that is most of the spread."""
+        if not self.is_mostly_noise:
+            return None
+        values, errors = self._finite
+        relative = np.sqrt(np.mean(errors**2)) / max(values.mean(), np.finfo(float).tiny)
+        return float(f"{min(USUAL_ERROR, max(0.001, relative / 2)):.1g}")
+
+    def denoised(self) -> Array:
+        """Returns the values drawn towards their mean, until they have the spread of the true values."""
+        values, errors = self._finite
+        found = nan_as_worst(self.values)
+        if len(values) > 1 and errors.any():
+            true = max(0.0, values.var(ddof=1) - np.mean(errors**2))
+            kept = np.sqrt(np.divide(true, true + errors**2, out=np.ones(len(values)), where=errors > 0))
+            found[np.isfinite(found)] = values.mean() + kept * (values - values.mean())
+        return np.maximum(found, 0)
+
+    @property
+    def _finite(self) -> tuple[Array, Array]:
+        is_finite = np.isfinite(self.values)
+        return self.values[is_finite], np.nan_to_num(self.errors[is_finite])
+
+
+@dataclass(frozen=True)
+class TrueQuantile:
+    value: float  # an estimate of it
+    bound: float | None  # that covers it; None with fewer than `seeds_needed` seeds
+    seeds_needed: int
+    at_most: (
+        float | None
+    )  # what to show in place of `value`, if that says more of the noise than of the truth
+
+
+def true_quantile(seeds: Estimates, delta: float, confidence: float = 0.95) -> TrueQuantile:
+    """Returns the (1 − δ)-quantile of the true values.
+
+    Noise widens the tails, so the value is taken with the noise's share of the spread removed. The bound is
+    the usual order statistic, but of the intervals' upper ends, which lie above the true values.
+    """
+    value = quantile(seeds.denoised() if delta < 0.5 else np.maximum(seeds.values, 0), delta).value
+    upper = quantile(seeds.high, delta, confidence)
+    may_be_zero = quantile(seeds.low, delta).value == 0 < upper.value
+    is_unknown = math.isfinite(value) and (may_be_zero or (delta < 0.5 and seeds.is_mostly_noise))
+    return TrueQuantile(
+        min(value, upper.value), upper.bound, upper.seeds_needed, upper.value if is_unknown else None
+    )

@@ -34,7 +34,7 @@ def main() -> None:
     quantiles = SeedQuantiles("loss")  # one instance for all the seeds
     for seed in range(5):
         torch.manual_seed(seed)
-        growth, norms = GrowthRate(), GradientNorm(strata=16)
+        growth, norms = GrowthRate(), GradientNorm()
         trainer = lightning.Trainer(
             max_epochs=5,
             devices=1,
@@ -45,12 +45,11 @@ def main() -> None:
             enable_model_summary=False,
         )
         trainer.fit(Regression(), DataLoader(data, batch_size=32, shuffle=True))
-        s, norm, error = (
+        s, low, high = (
             growth.metrics["s"],
-            norms.metrics["avg_sq_grad_norm"],
-            norms.metrics["avg_sq_grad_norm_se"],
+            *(norms.metrics[f"avg_sq_grad_norm_{end}"] for end in ("low", "high")),
         )
-        print(f"seed {seed}: s = {s:.3f}, average squared gradient norm = {norm:.2f} ± {error:.2f}")
+        print(f"seed {seed}: s = {s:.3f}, average squared gradient norm from {low:.2f} to {high:.2f}")
     median = quantiles.metrics["loss"][0.5]
     print(f"median loss {median['value']:.3f}, and at most {median['bound']:.3f} with 95% confidence")
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from bench.errors import RunWarning
 from bench.measures.measurement import Measurement, Step, Subject, Values
-from bench.metrics import AVERAGE_NORM, ESTIMATOR, LEAST_NORM, Metric, with_interval
+from bench.metrics import AVERAGE_NORM, LEAST_NORM, Metric, with_interval
 from bench.norms import squared_norm
 from bench.probes.estimate import Estimate, Reading, Visit
 from bench.probes.prober import Probe, Prober
@@ -162,7 +162,7 @@ class ProbedNorm(Measurement):
                 f"An earlier version began this run, so its gradient norm covers the steps from "
                 f"{survey.first} on. Give probes.error=0.05 to measure all of it again."
             )
-        return {"estimator": ESTIMATOR} | ({"warnings": lines} if lines else {})
+        return {"warnings": lines} if lines else {}
 
 
 def _unknown(visit: Visit) -> Reading:

@@ -15,7 +15,8 @@ RECENT_PROBES = 8  # whose ratio of ‖∇f‖² to ‖g‖² predicts the next
 ROUND = 4  # probes that share one random number
 EVEN_SHARE = 0.3  # of the median ‖g‖², added to each step's: a small minibatch norm may hide a large true one
 LEAST_RATE = 0.2  # of the even rate: no chance is smaller
-SPIKE_RATE = 0.75  # of its share of the whole run: a step gets this even if the budget is spent
+OVERDRAFT_RATE = 0.75  # of its share of the whole run: a step gets this even if the budget is spent
+SPIKE, SPIKE_RATE = 20, 3  # times the median ‖g‖²; and times that share, since a spike may be all signal
 MOST_SPIKE_DRAWS = 16
 
 
@@ -103,7 +104,9 @@ class Survey:
     def _probes_due(self, t: int, sq_norm: float) -> float:
         """Returns step t's share of the probes, which is above 1 for a spike."""
         ordered, steps = sorted(self.recent), self._steps_from(t)
-        typical = max(statistics.median(ordered), sum(ordered[:-3]) / len(ordered) / 2)  # most may be zero
+        typical = max(
+            statistics.median_low(ordered), sum(ordered[:-3]) / len(ordered) / 2
+        )  # most may be zero
         least = self.rate if self.rate >= 1 or t > self.budget.steps else LEAST_RATE * self.rate
         # Norms fall at the start, so there the median overrates what is to come. A lead makes up for that.
         lead = math.sqrt(3 * self.budget.steps)
@@ -114,7 +117,9 @@ class Survey:
             return max(least, self.left / steps)
         of_the_rest = self.left * size / (size + to_come)
         of_the_whole = self.rate * self.budget.steps * size / (self.past + to_come)
-        return max(least, of_the_rest, SPIKE_RATE * of_the_whole)
+        if sq_norm > SPIKE * typical:
+            least = max(least, min(1.0, SPIKE_RATE * of_the_whole))
+        return max(least, of_the_rest, OVERDRAFT_RATE * of_the_whole)
 
     def _steps_from(self, t: int) -> int:
         return max(1, self.budget.steps - t + 1)

@@ -6,6 +6,7 @@ from functools import partial
 
 import pandas as pd
 
+from bench.metrics import is_interval_end
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell
 from bench.reports.groups import Group
@@ -42,13 +43,18 @@ def measurements(board: Board) -> Grid | None:
         "s_slope",
         "s_ceiling",
         "avg_sq_grad_norm_se",
+        "min_sq_grad_norm_se",
+        *filter(is_interval_end, board.declared),
         "skipped_steps",
     }
     columns = [
         median_column(board, name) for name in board.declared if name not in shown and board.measured(name)
     ]
     noise = column(
-        "probe noise", board.rows, lambda row: _number(row.probe_noise_share, ".0%"), "share of variance"
+        "probe noise",
+        board.rows,
+        lambda row: _number(row.probe_noise["probe_noise_share"], ".0%"),
+        "share of variance",
     )
     if not columns:
         return None

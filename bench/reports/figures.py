@@ -198,13 +198,15 @@ def _norms(curves: Curves, styles: Styles) -> Picture | None:
 def _tail(board: Board, styles: Styles) -> Picture | None:
     metric = board.metric
     rows = [row for row in board.rows if board.has(row, metric) and len(row.seeds.done) >= 4]
+    rows = [row for row in rows if row.seeds.quantile(metric, 0.1).at_most is None]  # else it is the noise's
     if not rows:
         return None
     canvas = Canvas(styles, [row.label for row in rows])
     axes = canvas.axes[0]
     lines = {}
     for row in rows:
-        values = np.sort(row.seeds.oriented(metric))
+        estimates = row.seeds.estimates(metric)
+        values = np.sort(estimates.denoised() if estimates else row.seeds.oriented(metric))
         worse = np.unique(np.geomspace(1, (len(values) + 1) // 2, 20).round())
         deltas = worse / (len(values) + 1)  # the mean share of the distribution beyond the k-th worst seed
         lines[row.label] = (

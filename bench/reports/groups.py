@@ -12,9 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.config.settings import DEFAULT_DRAWS
 from bench.metrics import Metrics
-from bench.probes.budget import default_strata
 from bench.reports.seeds import Seeds, as_columns
 from bench.reports.tunings import TuningRecord, read_tunings
 from bench.results.folder import TRIAL_SEEDS
@@ -52,19 +50,6 @@ class Group:
         """The settings in which the two differ, less their names."""
         keys = (key for key in self.settings | other.settings if key not in (*NAMING, *DERIVED))
         return [key for key in keys if self.settings.get(key) != other.settings.get(key)]
-
-    @property
-    def thoroughness(self) -> tuple[int, ...]:
-        """Its seeds, its estimators' version, whether it measured s, and the minibatches of its probes."""
-        strata, draws = self.settings.get("probes.strata"), self.settings.get("probes.draws", DEFAULT_DRAWS)
-        if strata is None:
-            strata = default_strata(int(self.all_seeds["steps"].max()), draws)
-        measured = (
-            self.settings.get("versions.measures", 0),
-            bool(self.settings.get("growth")),
-            strata * draws,
-        )
-        return len(self.seeds.done), *measured, len(self.settings.get("measure", ()))
 
     @cached_property
     def _is_trial(self) -> NDArray[np.bool_]:

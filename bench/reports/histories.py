@@ -41,6 +41,12 @@ class History:
     def curve(self, name: str) -> Array:
         return self.curves.get(name, np.empty((2, 0)))
 
+    def weighted_curve(self, name: str) -> Array:
+        """Adds a row of weights. Probes seek out spikes, so each counts as one over its chance."""
+        curve, chances = self.curve(name), self.curve("probe_chance")
+        is_probed = np.array_equal(curve[0], chances[0]) and name == "sq_grad_norm"
+        return np.vstack([curve, 1 / chances[1] if is_probed else np.ones(curve.shape[1])])
+
 
 @dataclass(frozen=True)
 class Histories:
@@ -92,13 +98,15 @@ class Histories:
 
     def binned_mean(self, name: str, bins: int = 12) -> Array:
         """Means over finished seeds in log-spaced spans of steps: one probe alone is noisy, even negative."""
-        curves = [run.curve(name) for run in self.runs if not run.diverged]
-        steps, values = np.concatenate([np.empty((2, 0)), *curves], axis=1)
-        steps, values = steps[steps > 0], values[steps > 0]
+        curves = [run.weighted_curve(name) for run in self.runs if not run.diverged]
+        points = np.concatenate([np.empty((3, 0)), *curves], axis=1)
+        points = points[:, points[0] > 0]
+        steps, weights = points[0], points[2]
         if not len(steps):
             return np.empty((2, 0))
         span = np.digitize(steps, np.geomspace(steps.min(), steps.max(), bins + 1)[1:-1].round(6))
-        return np.array([[steps[span == i].mean(), values[span == i].mean()] for i in np.unique(span)]).T
+        spans = (span == index for index in np.unique(span))
+        return np.array([np.average(points[:2, own], axis=1, weights=weights[own]) for own in spans]).T
 
 
 def read_histories(results: Path, row: Row, most: int, corrupt: list[Path]) -> Histories:

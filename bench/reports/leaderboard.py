@@ -19,10 +19,10 @@ from bench.reports.grids import (
     show,
 )
 from bench.reports.notes import measurement_notes, score_notes
-from bench.reports.ranking import ranking_value
 from bench.reports.rows import Row
 from bench.results.quantiles import DELTAS
-from bench.stats import quantile, quantile_interval, seeds_for_quantile
+from bench.stats import seeds_for_quantile
+from bench.stats.estimates import TrueQuantile
 
 
 def leaderboard(board: Board) -> Grid:
@@ -49,9 +49,17 @@ def median(board: Board, row: Row, metric: Metric) -> float:
 
 def median_column(board: Board, name: str, heading: str = "") -> Column:
     metric = board.metric_named(name)
-    return column(
-        heading or metric.label, board.rows, lambda row: metric_cell(metric, median(board, row, metric))
-    )
+    return column(heading or metric.label, board.rows, lambda row: _median_cell(board, row, metric))
+
+
+def _median_cell(board: Board, row: Row, metric: Metric, detail: str = "") -> Cell:
+    return _value_cell(metric, row.seeds.quantile(metric, 0.5), detail) if board.has(row, metric) else EMPTY
+
+
+def _value_cell(metric: Metric, found: TrueQuantile, detail: str) -> Cell:
+    if found.at_most is None:
+        return metric_cell(metric, metric.sign * found.value, detail)
+    return Cell(metric.show_below(found.at_most), detail, found.at_most)
 
 
 def s_column(board: Board) -> Column:
@@ -150,25 +158,22 @@ def _quantile_cell(board: Board, delta: float, row: Row) -> Cell:
     metric = board.metric
     if not board.has(row, metric):
         return EMPTY
-    values = row.seeds.oriented(metric)
-    found = quantile(values, delta)
-    if delta == 0.5 and (interval := quantile_interval(values)):
-        low, high = sorted(metric.sign * end for end in interval)
-        detail = f"[{show(metric, low)}, {show(metric, high)}]"
+    found = row.seeds.quantile(metric, delta)
+    if delta == 0.5 and (interval := row.seeds.median_interval(metric)):
+        detail = f"[{show(metric, interval[0])}, {show(metric, interval[1])}]"
     elif found.bound is None:
-        detail = f"needs {found.seeds_needed - len(values)} more"
+        detail = f"needs {found.seeds_needed - len(row.seeds.done)} more"
     elif found.bound == math.inf:
         detail = "unbounded"
     else:
         detail = f"{'≤' if metric.larger_is_worse else '≥'} {show(metric, metric.sign * found.bound)}"
-    value = ranking_value(values, delta)
-    return metric_cell(metric, metric.sign * value, "" if value == math.inf else detail)
+    return _value_cell(metric, found, "" if found.value == math.inf else detail)
 
 
 def _annotated_cell(board: Board, name: str, word: str, companion: str, row: Row) -> Cell:
     value = typical(row, companion)
     detail = "" if math.isnan(value) or value == 0 else f"{word} {board.metric_named(companion).show(value)}"
-    return metric_cell(board.metric_named(name), median(board, row, board.metric_named(name)), detail)
+    return _median_cell(board, row, board.metric_named(name), detail)
 
 
 def _bytes_cell(size: float) -> Cell:

@@ -30,6 +30,10 @@ def score_notes(board: Board) -> list[str]:
         f"≈ Not shown to be worse than the leader by {test}. {_forecast(board)}".strip(): any(
             row.is_tied for row in rows
         ),
+        "Each seed's value is an estimate. Bounds and tests hold for the true values, and rows that the "
+        "probes cannot tell apart share a rank. A value after < is only an upper end.": any(
+            row.seeds.estimates(board.metric) for row in rows
+        ),
         "Seeds were added until rows were decided, so the comparisons with the leader are anytime-valid. A "
         "row with fewer seeds is ranked by its gap on the seeds that it has. A row's own interval and bounds "
         "take its number of seeds as fixed.": board.is_sequential,
@@ -129,11 +133,33 @@ def clipping_notes(board: Board) -> list[str]:
     return notes
 
 
+def probe_notes(board: Board) -> list[str]:
+    """Says which rows' gradient norms are mostly noise or were not measured in full, and what mends that."""
+
+    def named(rows: list[Row]) -> str:
+        return ", ".join(row.label for row in rows) if len(rows) <= MOST_NAMED else plural(len(rows), "row")
+
+    notes, errors = [], {row.label: row.probe_noise["tighter_probe_error"] for row in board.rows}
+    if noisy := [row for row in board.rows if errors[row.label]]:
+        notes.append(
+            f"Probe noise is most of the spread of the average ‖∇f‖² between seeds for {named(noisy)}. To "
+            f"tighten its bounds, run them again with probes.error={min(filter(None, errors.values())):g}."
+        )
+    if old := [row for row in board.rows if (row.seeds.finished["estimator"] == 1).any()]:
+        notes.append(
+            f"Seeds of {named(old)} have the gradient norm of estimator 1, which can miss a spike, with "
+            "widened intervals. Run them again with probes.error=0.05."
+        )
+    if partial := [row for row in board.rows if row.seeds.measured("probed_from")]:
+        notes.append(
+            f"Seeds of {named(partial)} were begun by an earlier version, and their gradient norm covers "
+            "the steps from probed_from on, with widened intervals. Run them again with probes.error=0.05."
+        )
+    return notes
+
+
 def measurement_notes(board: Board) -> list[str]:
-    notes = clipping_notes(board)
-    if noisy := [row.label for row in board.rows if (row.probe_noise_share or 0) > 0.5]:
-        names = ", ".join(noisy) if len(noisy) <= MOST_NAMED else plural(len(noisy), "row")
-        notes.append(f"Probe noise is most of the spread of the average ‖∇f‖² between seeds for {names}.")
+    notes = clipping_notes(board) + probe_notes(board)
     if len({row.settings.get("versions.measures") for row in board.rows}) > 1:
         notes.append("The rows were measured by different versions of the estimators. Their scores compare.")
     return notes + hardware_notes(board)

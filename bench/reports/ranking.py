@@ -1,6 +1,7 @@
 """Ranks, and which rows the data cannot tell from the leader."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -32,16 +33,19 @@ def ranking_value(values: NDArray[np.float64], delta: float) -> float:
 
 
 def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
-    """Sets the rank and verdict of `rows`. Values that are equal to rounding share a rank."""
-    values = {row.label: ranking_value(row.seeds.oriented(metric), delta) for row in rows}
+    """Sets the rank and verdict of `rows`. Values within rounding or probe noise share a rank."""
+    found = {row.label: row.seeds.quantile(metric, delta) for row in rows}
+    values = {label: one.value if one.at_most is None else one.at_most for label, one in found.items()}
     ranked = [row for row in rows if len(row.seeds.done) >= seeds_to_rank(delta)]
     is_sequential = any(row.chosen.is_sequential for row in ranked)
     if is_sequential:
         values |= _on_equal_seeds(ranked, values, metric, delta)
     ranked.sort(key=lambda row: (values[row.label], -len(row.seeds.done), row.label))
+    ends = [[ranking_value(end, delta) for end in row.seeds.ends(metric)] for row in ranked]
     first = 0  # of the rows that share the present rank
     for position, row in enumerate(ranked):
-        if not are_equal(values[row.label], values[ranked[first].label]):
+        best, worst_of_first = ends[position][0], ends[first][1]
+        if best > worst_of_first and not are_equal(best, worst_of_first):
             first = position
         row.rank = first + 1
     if len(ranked) > 1:
@@ -83,10 +87,10 @@ def _family(rows: int) -> int:
 
 def _judge(leader: Row, others: list[Row], metric: Metric, delta: float) -> None:
     family = _family(len(others) + 1)
-    pairs = [pair_seeds(leader.seeds, row.seeds, metric) for row in others]
-    tested = pairs if delta == 0.5 else [in_the_tail(*pair, delta) for pair in pairs]
-    paired = [compare(*pair) for pair in pairs]
-    tests = paired if delta == 0.5 else [compare(*pair) for pair in tested]
+    pairings = [Pairing(leader.seeds, row.seeds, metric) for row in others]
+    tested = [one.sure if delta == 0.5 else in_the_tail(*one.sure, delta) for one in pairings]
+    paired = [one.compared(lambda pair: compare(*pair).difference_interval) for one in pairings]
+    tests = [compare(*pair) for pair in tested]
     p_values = holm([test.p_value for test in tests], family).tolist()
     for row, values, pair, test, p_value in zip(others, paired, tested, tests, p_values, strict=True):
         if leader.chosen.missing:  # they may be its worst
@@ -105,25 +109,37 @@ def _judge_sequentially(leader: Row, others: list[Row], metric: Metric, delta: f
     """
     rows = len(others) + 1
     for row in others:
-        pair = pair_seeds(leader.seeds, row.seeds, metric)
-        values = compare(*pair)
-        test = values if delta == 0.5 else compare(*in_the_running_tail(*pair, delta))
+        pairing = Pairing(leader.seeds, row.seeds, metric)
+        test = compare(*(pairing.sure if delta == 0.5 else in_the_running_tail(*pairing.sure, delta)))
         is_whole = not (leader.chosen.missing or row.chosen.missing)
         p_value = sequential_p_value(test.wins, test.losses, rows) if is_whole else None
-        interval = sequential_interval(paired_differences(*pair), rows, ALPHA) if is_whole else None
+        values = pairing.compared(lambda pair: sequential_interval(paired_differences(*pair), rows, ALPHA))
+        values = values if is_whole else replace(values, difference_interval=None)
         is_behind = p_value is not None and p_value <= ALPHA and row.rank != 1
-        row.verdict = Verdict(replace(values, difference_interval=interval), p_value, is_behind, None, True)
+        row.verdict = Verdict(values, p_value, is_behind, None, True)
 
 
-def pair_seeds(a: Seeds, b: Seeds, metric: Metric) -> Pair:
-    """Shared seeds are paired with each other. The rest are independent, and are paired in order."""
-    count = min(len(a.done), len(b.done))
+class Pairing:
+    """Two rows' values, seed against seed. Shared seeds are paired with each other, and the rest in order."""
 
-    def shared_first(own: Seeds, other: Seeds) -> NDArray[np.float64]:
-        is_shared = np.isin(own.done["seed"], other.done["seed"])
-        return own.oriented(metric)[np.argsort(~is_shared, kind="stable")[:count]]
+    def __init__(self, leader: Seeds, other: Seeds, metric: Metric) -> None:
+        count = min(len(leader.done), len(other.done))
 
-    return shared_first(a, b), shared_first(b, a)
+        def shared_first(own: Seeds, rival: Seeds) -> list[NDArray[np.float64]]:
+            order = np.argsort(~np.isin(own.done["seed"], rival.done["seed"]), kind="stable")[:count]
+            return [values[order] for values in (own.oriented(metric), *own.ends(metric))]
+
+        (a, a_best, a_worst), (b, b_best, b_worst) = shared_first(leader, other), shared_first(other, leader)
+        self.values: Pair = a, b
+        self.sure: Pair = a_worst, b_best  # in which the leader wins no pair through probe noise
+        self._possible: Pair = a_best, b_worst
+        self._is_noisy = bool(leader.estimates(metric) or other.estimates(metric))
+
+    def compared(self, interval_of: Callable[[Pair], tuple[float, float] | None]) -> Comparison:
+        """Compares the values, with an interval for their difference that also spans the probes' noise."""
+        least = interval_of(self.sure)
+        most = interval_of(self._possible) if self._is_noisy else least
+        return replace(compare(*self.values), difference_interval=least and most and (least[0], most[1]))
 
 
 def _seeds_needed(test: Comparison, win_rate: float, alpha: float) -> int | None:

@@ -3,13 +3,14 @@
 import math
 from typing import Any
 
+import numpy as np
+
+from bench.metrics import is_interval_end
 from bench.reports.boards import Board
 from bench.reports.differences import brief
 from bench.reports.leaderboard import gpu_memory, median, typical
-from bench.reports.ranking import ranking_value
 from bench.reports.rows import Row, hyperparameters
 from bench.results.quantiles import DELTAS, metric_quantiles
-from bench.stats import quantile, quantile_interval
 
 MEDIANS = (
     "s",
@@ -67,11 +68,12 @@ def quantile_records(board: Board) -> list[dict[str, Any]]:
     """For each row, metric and δ."""
     records = []
     for row in board.rows:
-        heading = board_heading(board) | _heading(row) | {"probe_noise_share": row.probe_noise_share}
+        heading = board_heading(board) | _heading(row) | row.probe_noise
         for metric in (board.declared | {board.score.name: board.score}).values():
-            if board.has(row, metric):
+            if board.has(row, metric) and not is_interval_end(metric.name):
                 values = metric.sign * row.seeds.oriented(metric)
-                records += [heading | found for found in metric_quantiles(metric, values)]
+                found = metric_quantiles(metric, values, estimates=row.seeds.estimates(metric))
+                records += [heading | one for one in found]
     return records
 
 
@@ -82,7 +84,7 @@ def setting_records(board: Board) -> list[dict[str, Any]]:
         | {
             "label": row.label,
             "group": found.group,
-            "chosen": found is row.chosen,
+            "chosen": found.group == row.chosen.group,
             "seeds": len(found.seeds.done),
             "diverged": found.seeds.diverged,
             "missing": found.missing,
@@ -109,13 +111,13 @@ def _heading(row: Row) -> dict[str, Any]:
 
 def _scores(board: Board, row: Row) -> dict[str, Any]:
     metric = board.metric
-    values = row.seeds.oriented(metric)[: None if board.has(row, metric) else 0]
-    interval = quantile_interval(values) or (math.nan, math.nan)
-    low, high = sorted(metric.sign * end for end in interval)
+    seeds = row.seeds if board.has(row, metric) else row.seeds.where(np.zeros(len(row.seeds), bool))
+    low, high = seeds.median_interval(metric) or (math.nan, math.nan)
     scores: dict[str, Any] = {"metric": metric.name, "ranked_by_delta": board.delta}
     for delta in sorted({*DELTAS, board.delta}, reverse=True):
-        found = quantile(values, delta)
+        found = seeds.quantile(metric, delta)
         name = "median" if delta == 0.5 else f"q{100 * (1 - delta):g}"
-        scores[name] = metric.sign * ranking_value(values, delta)
+        scores[name] = metric.sign * found.value
         scores[f"{name}_bound"] = None if found.bound is None else metric.sign * found.bound
+        scores[f"{name}_at_most"] = found.at_most
     return scores | {"median_low": low, "median_high": high}

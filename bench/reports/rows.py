@@ -7,15 +7,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bench.config.overrides import spell
 from bench.metrics import Metric
 from bench.reports.differences import brief
 from bench.reports.groups import Group, partition
+from bench.reports.replays import most_thorough
 from bench.reports.seeds import Seeds
 from bench.reports.tunings import TuningRecord
-from bench.results.quantiles import probe_noise_share
+from bench.results.quantiles import probe_noise
 from bench.stats import Comparison, seeds_for_quantile, trial_score
 
 
@@ -62,7 +62,7 @@ class Row:
             return (False, score, seeds.diverged / len(seeds.done), -len(seeds.done))
 
         standing = ([found for found in same if found.is_candidate] for same in self._twins)
-        return sorted((_most_thorough(same) for same in standing if same), key=merit)
+        return sorted((most_thorough(same) for same in standing if same), key=merit)
 
     @cached_property
     def _candidates(self) -> list[Group]:
@@ -135,7 +135,7 @@ class Row:
     def scored(self) -> list[Group]:
         """One configuration for each setting that has a result: the trial, if it was one."""
         ended = ([own for own in same if own.all_seeds.done and not own.was_stopped] for same in self._twins)
-        return [_most_thorough([found for found in same if found.trial_in] or same) for same in ended if same]
+        return [most_thorough([found for found in same if found.trial_in] or same) for same in ended if same]
 
     @cached_property
     def budget(self) -> int:
@@ -159,9 +159,8 @@ class Row:
         return found
 
     @property
-    def probe_noise_share(self) -> float | None:
-        names = ("avg_sq_grad_norm", "avg_sq_grad_norm_se")
-        return probe_noise_share(pd.DataFrame({name: self.seeds.finished[name] for name in names}))
+    def probe_noise(self) -> dict[str, float | None]:
+        return probe_noise(self.seeds.finished.__getitem__)
 
     @property
     def command(self) -> str:
@@ -169,10 +168,6 @@ class Row:
         overrides = [str(word) for word in self.settings["command"] if not str(word).startswith("precision=")]
         overrides.append(spell("precision", self.settings.get("precision")))
         return shlex.join(["adabench", "sweep", *overrides, _spell_seeds(self.seeds["seed"].tolist())])
-
-
-def _most_thorough(twins: list[Group]) -> Group:
-    return twins[0] if len(twins) == 1 else max(twins, key=lambda found: found.thoroughness)
 
 
 def hyperparameters(settings: dict[str, Any]) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from bench.metrics import Metric
+from bench.results.estimates import estimates_of
 from bench.results.folder import DONE, RAISED
 from bench.results.table import TEXTS
-from bench.stats import median
+from bench.stats import median, quantile, quantile_interval
+from bench.stats.estimates import Estimates, TrueQuantile, true_quantile
 from bench.stats.quantiles import nan_as_worst
 
 
@@ -75,7 +77,35 @@ class Seeds:
 
     def oriented(self, metric: Metric) -> NDArray[np.float64]:
         """A value for each seed that has ended. Larger is worse, and a diverged seed is inf."""
-        return nan_as_worst(np.where(self.done["finished"], metric.sign * self.done[metric.name], np.nan))
+        values = nan_as_worst(metric.sign * self._of_ended(metric.name))
+        return np.maximum(values, 0) if self.estimates(metric) else values
+
+    def _of_ended(self, name: str) -> NDArray[np.float64]:
+        return np.where(self.done["finished"], self.done[name], np.nan)
+
+    def estimates(self, metric: Metric) -> Estimates | None:
+        """The ended seeds' values with their intervals, if probes estimated them."""
+        return estimates_of(metric.name, self._of_ended)
+
+    def ends(self, metric: Metric) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The best and the worst that each of `oriented` may truly be."""
+        if found := self.estimates(metric):
+            return nan_as_worst(found.low), nan_as_worst(found.high)
+        return (values := self.oriented(metric)), values
+
+    def quantile(self, metric: Metric, delta: float) -> TrueQuantile:
+        """The usual median or a tail's order statistic, of the true values. Larger is worse."""
+        values = self.oriented(metric)
+        if estimates := self.estimates(metric):
+            found = true_quantile(estimates, delta)
+        else:
+            found = TrueQuantile(**vars(quantile(values, delta)), at_most=None)
+        return replace(found, value=median(values)) if delta == 0.5 else found
+
+    def median_interval(self, metric: Metric) -> list[float] | None:
+        """The 95% interval of the true median, in the metric's own sign."""
+        best, worst = map(quantile_interval, self.ends(metric))
+        return sorted([metric.sign * best[0], metric.sign * worst[1]]) if best and worst else None
 
     def median(self, metric: Metric) -> float:
         """The usual median, in the metric's own sign; NaN if no seed has ended."""

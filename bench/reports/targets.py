@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from bench.reports.boards import Board
 from bench.reports.histories import Histories, History
-from bench.reports.ranking import pair_seeds
+from bench.reports.ranking import Pairing
 from bench.stats import median, quantile_interval, time_to_target
 from bench.stats.comparisons import ROUNDING, paired_differences
 from bench.stats.quantiles import nan_as_worst
@@ -75,7 +75,9 @@ def _default_goal(board: Board, entrants: dict[str, list[History]]) -> float | N
     seeds = {row.label: row.seeds for row in board.rows}
     middle = sorted(bests, key=bests.__getitem__)[(len(bests) - 1) // 2]
     return max(
-        best for label, best in bests.items() if _is_tie(*pair_seeds(seeds[middle], seeds[label], objective))
+        best
+        for label, best in bests.items()
+        if _is_tie(*Pairing(seeds[middle], seeds[label], objective).values)
     )
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.metrics import AVERAGE_NORM, LEAST_NORM
+from bench.results.folder import DONE
 from bench.stats.estimates import Array, Estimates
 from bench.stats.intervals import interval
 
@@ -15,9 +16,10 @@ Column = Callable[[str], Array]  # returns a number for each seed, NaN where the
 
 
 def estimator_of(summary: dict[str, Any]) -> int | None:
-    """Returns the estimator of a run's gradient norm, or None if it has none or it has a closed form."""
-    is_probed = AVERAGE_NORM in summary["metrics"] and "output_sq_grad_norm" not in summary["metrics"]
-    return summary.get("estimator", 1) if is_probed else None
+    """Returns the estimator of an ended run's gradient norm, or None if it made no probes."""
+    has_probes = summary["config"].get("probes", {}).get("strata") != 0 and summary["status"] in DONE
+    is_exact = "output_sq_grad_norm" in summary["metrics"]  # a problem with known answers
+    return summary.get("estimator", 1) if has_probes and not is_exact else None
 
 
 def estimates_of(name: str, column: Column) -> Estimates | None:

@@ -25,7 +25,7 @@ def metric_quantiles(
     Given the values as `estimates`, they are those of the true value, and `at_most` is as in `TrueQuantile`.
     """
     oriented = metric.sign * np.fromiter(values, float)
-    rows, middle = [], metric.sign * median(oriented)
+    rows, middle = [], metric.sign * median(np.maximum(oriented, 0) if estimates else oriented)
     for delta in DELTAS:
         found = (
             true_quantile(estimates, delta, confidence)
@@ -56,14 +56,6 @@ def probe_noise(column: Column) -> dict[str, float | None]:
     if found := estimates_of(AVERAGE_NORM, column):
         return {"probe_noise_share": found.noise_share, "tighter_probe_error": found.tighter_error}
     return {"probe_noise_share": None, "tighter_probe_error": None}
-
-
-def probe_noise_share(seeds: pd.DataFrame) -> float | None:
-    measured = seeds.reindex(columns=["avg_sq_grad_norm", "avg_sq_grad_norm_se"]).astype(float).dropna()
-    variance = measured["avg_sq_grad_norm"].var()
-    if not variance > 0:
-        return None
-    return min(1.0, float((measured["avg_sq_grad_norm_se"] ** 2).mean() / variance))
 
 
 def quantile_rows(table: pd.DataFrame, declared: dict[str, Metrics]) -> list[dict[str, Any]]:

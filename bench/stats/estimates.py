@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from bench.stats.quantiles import nan_as_worst, quantile
+from bench.stats.quantiles import median, nan_as_worst, quantile
 
 Array = NDArray[np.float64]
 MOSTLY_NOISE = 0.5  # of the variance between seeds
@@ -76,8 +76,9 @@ def true_quantile(seeds: Estimates, delta: float, confidence: float = 0.95) -> T
     """
     value = quantile(seeds.denoised() if delta < 0.5 else np.maximum(seeds.values, 0), delta).value
     upper = quantile(seeds.high, delta, confidence)
-    may_be_zero = quantile(seeds.low, delta).value == 0 < upper.value
+    at_most = median(seeds.high) if delta == 0.5 else upper.value
+    may_be_zero = quantile(seeds.low, delta).value == 0 < at_most
     is_unknown = math.isfinite(value) and (may_be_zero or (delta < 0.5 and seeds.is_mostly_noise))
     return TrueQuantile(
-        min(value, upper.value), upper.bound, upper.seeds_needed, upper.value if is_unknown else None
+        min(value, upper.value), upper.bound, upper.seeds_needed, at_most if is_unknown else None
     )

@@ -16,7 +16,7 @@ import psutil
 import torch
 
 from bench.config.identity import Run
-from bench.metrics import Metrics
+from bench.metrics import ESTIMATOR, Metrics
 from bench.results import log
 from bench.results.files import replacing, strict
 from bench.results.folder import DONE, FORMAT, folder_of
@@ -159,6 +159,7 @@ class Session:
             "steps": self.steps,
             "planned_steps": self.planned_steps,
             "checkpoint_step": None if outcome.status in DONE else self.checkpoint_step,
+            "estimator": ESTIMATOR,
             "plan": asdict(self.prepared.plan),
             "metrics": outcome.metrics,
             "timing": self.clock.seconds,

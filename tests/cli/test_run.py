@@ -39,7 +39,7 @@ def test_real_penn_treebank_on_a_terminal(tmp_path):
     metrics = json.loads(path.read_text())["metrics"]
     assert metrics["test_perplexity"] < 5000  # guessing scores 10,000
     assert f"{metrics['s']:.3f} (clipping caps it at" in table
-    assert f"{metrics['avg_sq_grad_norm']:.4g} ± " in table
+    assert f"{metrics['avg_sq_grad_norm']:.4g} (95%: {metrics['avg_sq_grad_norm_low']:.3g} to" in table
     assert len(list(tmp_path.rglob("*.wandb"))) == 1
 
 

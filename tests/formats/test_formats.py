@@ -1,4 +1,4 @@
-"""Each numbered folder here was written by a released version, and every later one must open it."""
+"""Each numbered folder here was written by an earlier version, and every later one must open it."""
 
 import json
 import shutil
@@ -6,13 +6,18 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import torch
+from lightning.pytorch.callbacks import LambdaCallback
 
 import bench
+from bench.callbacks import GradientNorm
 from bench.cli import main
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
+from bench.errors import RunWarning
 from bench.launch.execute import execute
 from bench.results.folder import folder_of
+from tests.callbacks.lightning_project import Module, fit, loader
 from tests.pins.cases import CURVES, PLACE
 from tests.pins.test_pins import assert_pinned, numbers
 from tests.running import merged
@@ -42,11 +47,9 @@ def test_format_1_is_reported_with_its_tuning(results, capsys):
     assert "‡" in (results / "report" / "leaderboard.md").read_text()
 
 
-@pytest.mark.parametrize("case", ["text", "quadratic", "logistic"])
-def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
-    tmp_path, case, request, quick_plugins
-):
-    results = shutil.copytree(Path(__file__).with_name("1-stopped"), tmp_path / "results")
+@pytest.mark.parametrize(("version", "case"), [(1, "text"), (1, "quadratic"), (1, "logistic"), (2, "text")])
+def test_a_stopped_run_goes_on_to_the_unbroken_runs_numbers(tmp_path, version, case, request, quick_plugins):
+    results = shutil.copytree(Path(__file__).with_name(f"{version}-stopped"), tmp_path / "results")
     fixture, settings = CURVES[case]
     arguments = (*(request.getfixturevalue(fixture) if fixture else ()), *settings.split(), *PLACE)
     planned = resolve(parse_single(merged(*arguments, f"results={results}")))
@@ -55,6 +58,26 @@ def test_a_stopped_run_of_format_1_goes_on_to_the_unbroken_runs_numbers(
     assert seen[0] == stopped_at > 0
     assert_pinned(case, numbers(summary, folder_of(planned).read_history()))
     assert summary["metrics"].get("probed_from") == (stopped_at + 1 if fixture else None)
+    assert not fixture or f"covers the steps from {stopped_at + 1} on" in summary["warnings"][0]
+
+
+def test_the_first_estimators_runs_are_marked(results):
+    table = bench.load(results)
+    assert set(table[table["optimizer"] == "sgdm"]["estimator"]) == {1}
+    assert table[table["optimizer"] == "adagrad"]["estimator"].isna().all()  # a closed form
+
+
+def test_a_callback_goes_on_from_the_first_estimators_state():
+    """It was saved after four of eight steps whose gradient was 3."""
+    norms = GradientNorm()
+    state = torch.load(Path(__file__).with_name("2-stopped") / "callback.pt")
+    load = LambdaCallback(on_fit_start=lambda *_: norms.load_state_dict(state))
+    with pytest.warns(RunWarning, match="from 5 on"):
+        fit(Module([0.0]), loader([[5.0]] * 4), [norms, load])
+    found = [
+        norms.metrics[name] for name in ("avg_sq_grad_norm", "probed_from", "avg_sq_minibatch_grad_norm")
+    ]
+    assert found == [25, 5, 17]
 
 
 @pytest.mark.parametrize("case", ["custom", "text_closure"])

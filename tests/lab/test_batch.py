@@ -53,9 +53,10 @@ def test_every_metric_by_hand(measure):
         dict.fromkeys(["train_loss", "val_loss", "test_loss"], 0.125)
         | dict.fromkeys(["s", "s_mean"], math.log(growth[-1], 4))
         | {
-            "avg_sq_grad_norm": (16 + 4 + 1) / 3,
+            **{f"avg_sq_grad_norm{end}": (16 + 4 + 1) / 3 for end in ("", "_low", "_high")},
+            **{f"min_sq_grad_norm{end}": 1 for end in ("", "_low", "_high")},
             "avg_sq_grad_norm_se": 0,
-            "min_sq_grad_norm": 1,
+            "min_sq_grad_norm_se": 0,
             "output_sq_grad_norm": 0.25,
             "avg_sq_minibatch_grad_norm": 85 / 4,
             "noise_variance": 0,

@@ -100,6 +100,7 @@ def summary_of(run, value, validation, curves=True):
         "steps": STEPS // 2 if math.isnan(value) else STEPS,
         "planned_steps": STEPS,
         "metrics": {},
+        "estimator": 2,
         "timing": {"training": 1.0 if math.isnan(value) else 40.0, "diagnostics": 2.0, "evaluation": 9.0},
         "training_seconds_at": [[step, step / 30] for step in EVALUATIONS],
         "peak_memory": 800_000_000,

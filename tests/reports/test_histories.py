@@ -2,11 +2,12 @@
 
 from math import inf, nan
 
+import numpy as np
 import pytest
 
 from bench.reports.boards import build_boards
 from bench.reports.groups import read_groups
-from bench.reports.histories import read_histories
+from bench.reports.histories import Histories, History, read_histories
 from bench.reports.options import Options
 from bench.reports.targets import common_times, race
 from bench.results.folder import folder_of
@@ -32,6 +33,12 @@ def test_a_diverged_seed_stays_in_the_curve_as_the_worst(results):
     ((_, curves),) = read(results)
     band = curves["sgdm"].band("val_perplexity")
     assert (band.median.tolist(), band.high.tolist()) == ([6, 8, 7], [9, inf, inf])
+
+
+def test_a_probe_counts_as_one_over_its_chance():
+    curves = {"sq_grad_norm": np.array([[5, 5], [100, 1]]), "probe_chance": np.array([[5, 5], [1, 1 / 98]])}
+    run = History(curves, {}, {}, seeds=1, diverged=False)
+    assert Histories([run]).binned_mean("sq_grad_norm")[:, 0] == pytest.approx([5, 2])
 
 
 def test_negative_probes_are_averaged_in(results):

@@ -16,7 +16,7 @@ from torch import Tensor
 from bench.norms import largest_entries
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
 from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
-from bench.probes.generators import seed_all
+from bench.probes.generators import Generator, seed_all
 from bench.seeding import seed_globals
 from bench.tasks.task import Carry, Loss, has_weight, weight_of
 from bench.training.double_backward import backward_with_graph, release_graphs, twice_differentiable
@@ -181,16 +181,20 @@ class Gradients:
 
     def exact(self, weights: list[Tensor]) -> ExactGradient | None:
         """Returns the way to ∇f itself, if the task or its data may have one."""
-        task, data, own = self._task, self._data, [*self._generators, self.masks]
+        task, data = self._task, self._data
+
+        def own() -> list[Generator]:
+            return [*self._generators, self.masks]
+
         if has_true_gradient(task):
-            return DeclaredGradient(task, weights, lambda: own)
+            return DeclaredGradient(task, weights, own)
         # With `weight`, f is a mean of batches' ratios, which is not the ratio over all examples.
         if not isinstance(data, DatasetData) or has_weight(task):
             return None
         return FullPass(
             self._module,
             weights,
-            lambda: own,
+            own,
             lambda rows: task.training_loss(data.examples("train", rows), (), self.masks).objective,
             examples=data.training_size,
             batch_size=self.rows(0).stop - self.rows(0).start,

@@ -169,8 +169,8 @@ class Session:
             "peak_memory": self.peak_memory,
             "environment": self._environment,
         }
-        warnings = {"warnings": self.prepared.warnings} if self.prepared.warnings else {}
-        return strict(summary | warnings | outcome.details)
+        warnings = self.prepared.warnings + outcome.details.get("warnings", [])
+        return strict(summary | outcome.details | ({"warnings": warnings} if warnings else {}))
 
     def publish(self, outcome: Outcome) -> dict[str, Any]:
         """Writes the history and then the summary, so that once it says `finished`, all else is in place."""

@@ -97,10 +97,12 @@ class ProbedNorm(Measurement):
             return None
         noise, draws = None, max(NOISE_DRAWS, survey.budget.pairs)
         every = max(1, min(survey.exact_probes, survey.budget.steps) // draws)
+        if survey.is_spike(prober.visit.sq_minibatch_norm):
+            every = 1
         if (len(survey.sample) + survey.seed) % every == 0:
             for drawn in prober.probe(1, t, 0):
                 noise = float(squared_norm([a - b for a, b in zip(drawn, gradient, strict=True)]))
-        return Reading(float(squared_norm(gradient)), 0.0, noise, 0)
+        return Reading(float(squared_norm(gradient)), 0.0, noise, 0, noise_weight=every)
 
     def _warn_of_shortfall(self, t: int) -> None:
         survey = self._prober.survey
@@ -138,7 +140,11 @@ class ProbedNorm(Measurement):
             found |= Estimate(*self.least["score"]).as_metrics(LEAST_NORM)
             if estimate.error or survey.first > 2 or "weights" in self.least:
                 found[f"{LEAST_NORM}_low"] = 0.0  # another step may be lower by any amount
-        if noisy := [(one.noise, 1 / visit.chance) for visit, one in survey.sample if one.noise is not None]:
+        if noisy := [
+            (one.noise, one.noise_weight / visit.chance)
+            for visit, one in survey.sample
+            if one.noise is not None
+        ]:
             noises, weights = zip(*noisy, strict=True)
             found["noise_variance"] = float(np.average(noises, weights=weights))
         found["probe_passes"] = self._prober.passes

@@ -27,6 +27,7 @@ class Reading(NamedTuple):
     variance: float | None  # of `sq_norm`, if there were draws enough to tell
     noise: float | None  # unbiased for the minibatch noise σ²
     draws: int  # behind `sq_norm`; 0 for the exact gradient
+    noise_weight: int = 1  # the probes that `noise` stands for
 
 
 class Estimate(NamedTuple):

@@ -5,7 +5,7 @@ import pickle
 import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Protocol
 
 import numpy as np
@@ -14,7 +14,7 @@ from lightning import LightningModule
 from torch import Tensor, nn
 
 from bench.errors import InputError
-from bench.norms import squared_norm
+from bench.norms import add_gradients, squared_norm
 from bench.probes.budget import Budget
 from bench.probes.draws import draw_gradient, trainable, untouched
 from bench.probes.generators import Generator
@@ -161,24 +161,24 @@ class FullPass:
         return agrees(together, batches) and agrees(whole, halves)
 
     def _gradient(self, pieces: list[np.ndarray]) -> list[Tensor]:
-        """Returns the mean gradient over these examples. It is NaN on all ranks if one met a fault."""
-        own, weights, total = self.generators(), trainable(self.weights), sum(map(len, pieces))
-        device = weights[0].device
+        """Returns the mean gradient over these examples. Each piece finds the module's state as it is now."""
+        own, weights, count = self.generators(), trainable(self.weights), sum(map(len, pieces))
+        total: list[Tensor] = []
+        for rows in pieces:
+            losses = partial(self._losses, rows, len(rows) / count, own)
+            total = add_gradients(total, draw_gradient(self.module, weights, losses, stream(0, "pass"), own))
+        return total
 
-        def losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
-            for rows in pieces:
-                before = _random_state(own, device)
-                try:
-                    with torch.autocast(device.type, enabled=False):
-                        loss = self.loss_of(rows)
-                except Exception:  # a loss need not take batches of other sizes
-                    loss = None
-                if loss is None or _random_state(own, device) != before:
-                    yield math.nan * weights[0].sum()
-                    return
-                yield loss * (len(rows) / total)
-
-        return draw_gradient(self.module, weights, losses, stream(0, "full pass"), own)
+    def _losses(self, rows: np.ndarray, share: float, own: Sequence[Generator], *_: Any) -> Iterator[Tensor]:
+        """Yields the rows' share of the loss. A fault gives NaN, which reaches all ranks in the gradient."""
+        x = trainable(self.weights)[0]
+        before = _random_state(own, x.device)
+        try:
+            with torch.autocast(x.device.type, enabled=False):
+                loss = self.loss_of(rows)
+        except Exception:  # a loss need not take batches of other sizes
+            loss = None
+        yield math.nan * x.sum() if loss is None or _random_state(own, x.device) != before else share * loss
 
 
 def _random_state(own: Sequence[Generator], device: torch.device) -> bytes:

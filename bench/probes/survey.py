@@ -103,10 +103,7 @@ class Survey:
 
     def _probes_due(self, t: int, sq_norm: float) -> float:
         """Returns step t's share of the probes, which is above 1 for a spike."""
-        ordered, steps = sorted(self.recent), self._steps_from(t)
-        typical = max(
-            statistics.median_low(ordered), sum(ordered[:-3]) / len(ordered) / 2
-        )  # most may be zero
+        typical, steps = self._typical(), self._steps_from(t)
         least = self.rate if self.rate >= 1 or t > self.budget.steps else LEAST_RATE * self.rate
         # Norms fall at the start, so there the median overrates what is to come. A lead makes up for that.
         lead = math.sqrt(3 * self.budget.steps)
@@ -117,9 +114,17 @@ class Survey:
             return max(least, self.left / steps)
         of_the_rest = self.left * size / (size + to_come)
         of_the_whole = self.rate * self.budget.steps * size / (self.past + to_come)
-        if sq_norm > SPIKE * typical:
+        if self.is_spike(sq_norm):
             least = max(least, min(1.0, SPIKE_RATE * of_the_whole))
         return max(least, of_the_rest, OVERDRAFT_RATE * of_the_whole)
+
+    def is_spike(self, sq_norm: float) -> bool:
+        return sq_norm > SPIKE * self._typical()
+
+    def _typical(self) -> float:
+        """Returns the median of the recent ‖g‖² or, where most are zero, a part of their mean."""
+        ordered = sorted(self.recent)
+        return max(ordered[(len(ordered) - 1) // 2], sum(ordered[:-3]) / len(ordered) / 2)
 
     def _steps_from(self, t: int) -> int:
         return max(1, self.budget.steps - t + 1)

@@ -17,7 +17,7 @@ from bench.probes.target import FEWEST_DRAWS
 from bench.snapshots import load_snapshot, restoring, snapshot
 from bench.wording import plural
 
-SCORING_SHARE = 1 / 8  # of the planned minibatches, which score the least probed point
+SCORING_SHARE = 1 / 16  # of the planned minibatches, which score the least probed point
 NOISE_DRAWS = 16  # beside exact gradients, at the least
 MISSED = 1.2  # times the error that was wanted
 NORM_METRICS = (

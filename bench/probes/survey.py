@@ -12,8 +12,9 @@ from datamodules.streams import stream
 
 RECENT_STEPS = 64  # whose median ‖g‖² stands for the steps to come
 RECENT_PROBES = 8  # whose ratio of ‖∇f‖² to ‖g‖² predicts the next
-ROUND = 4  # probes that share one random number
+ROUND = 8  # probes that share one random number
 EVEN_SHARE = 0.3  # of the median ‖g‖², added to each step's: a small minibatch norm may hide a large true one
+EARLY_RATE = 1.5  # of the lead, whatever ‖g_t‖² is: early on, a spike of ∇f may not show in it
 LEAST_RATE = 0.2  # of the even rate: no chance is smaller
 OVERDRAFT_RATE = 0.75  # of its share of the whole run: a step gets this even if the budget is spent
 SPIKE, SPIKE_RATE = 20, 3  # times the median ‖g‖²; and times that share, since a spike may be all signal
@@ -37,6 +38,7 @@ class Survey:
     sample: list[tuple[Visit, Reading]] = field(default_factory=list)
     left: float = math.nan  # probes to spread over the steps to come
     rate: float = math.nan  # probes a step, were they spread evenly
+    first_rate: float = math.nan  # before any forecast
     draws: int = 0  # at an ordinary probe
     shortfall: float = 0.0  # as in `Pace`
     recent: list[float] = field(default_factory=list)
@@ -61,8 +63,8 @@ class Survey:
         due = self._probes_due(t, sq_norm)
         if due >= 1 or t == self.first:
             # No neighbour tells of such a probe's noise, so it needs draws enough of its own.
-            draws = max(self.draws, FEWEST_DRAWS, min(MOST_SPIKE_DRAWS, round(due * self.draws / 2)))
-            self.left -= 1 if self.exact_probes else draws / self.draws
+            draws = max(self.draws, FEWEST_DRAWS, min(MOST_SPIKE_DRAWS, round(due * self.draws / 4)))
+            self.left -= 1
             return Visit(t, 1.0, draws, sq_norm, 0.0)
         predicted = self.ratio * sq_norm
         self.predicted += predicted
@@ -84,7 +86,7 @@ class Survey:
         self.position, self.offset = 0.0, stream(self.seed, "comb", t).random()
         if t == self.first:
             probes, self.draws = first_pace(self.budget, self.exact_probes)
-            self.rate = probes / max(1, self.budget.steps - 1)
+            self.rate = self.first_rate = probes / max(1, self.budget.steps - 1)
             self.left = self.rate * self._steps_from(t)
         self._learn(t)
 
@@ -104,11 +106,13 @@ class Survey:
     def _probes_due(self, t: int, sq_norm: float) -> float:
         """Returns step t's share of the probes, which is above 1 for a spike."""
         typical, steps = self._typical(), self._steps_from(t)
-        least = self.rate if self.rate >= 1 or t > self.budget.steps else LEAST_RATE * self.rate
         # Norms fall at the start, so there the median overrates what is to come. A lead makes up for that.
-        lead = math.sqrt(3 * self.budget.steps)
-        size = (1 + lead / t) * (sq_norm + EVEN_SHARE * typical)
-        to_come = (1 + EVEN_SHARE) * typical * (steps - 1 + lead * math.log((t + steps) / (t + 1)))
+        start = math.sqrt(0.75 * self.budget.steps)  # 30 of 1,200 steps
+        lead, later_leads = 4 * start / (t + start), 4 * start * math.log1p((steps - 1) / (t + 1 + start))
+        is_even = self.rate >= 1 or t > self.budget.steps
+        least = self.rate if is_even else max(LEAST_RATE * self.rate, EARLY_RATE * lead * self.first_rate)
+        size = (1 + lead) * (sq_norm + EVEN_SHARE * typical)
+        to_come = (1 + EVEN_SHARE) * typical * (steps - 1 + later_leads)
         self.past += size
         if not size:
             return max(least, self.left / steps)

@@ -10,6 +10,7 @@ from bench.stats.quantiles import median, nan_as_worst, quantile
 
 Array = NDArray[np.float64]
 MOSTLY_NOISE = 0.5  # of the variance between seeds
+SURE_NOISE = 0.5  # of a reported variance, which errs high. Removing too much would flatter a tail
 USUAL_ERROR = 0.05
 
 
@@ -43,12 +44,13 @@ class Estimates:
         return float(f"{min(USUAL_ERROR, max(0.001, relative / 2)):.1g}")
 
     def denoised(self) -> Array:
-        """Returns the values drawn towards their mean, until they have the spread of the true values."""
+        """Returns the values drawn towards their mean, so that their spread is nearer to the true values'."""
         values, errors = self._finite
         found = nan_as_worst(self.values)
         if len(values) > 1 and errors.any():
-            true = max(0.0, values.var(ddof=1) - np.mean(errors**2))
-            kept = np.sqrt(np.divide(true, true + errors**2, out=np.ones(len(values)), where=errors > 0))
+            noise = SURE_NOISE * errors**2
+            true = max(0.0, values.var(ddof=1) - noise.mean())
+            kept = np.sqrt(np.divide(true, true + noise, out=np.ones(len(values)), where=errors > 0))
             found[np.isfinite(found)] = values.mean() + kept * (values - values.mean())
         return np.maximum(found, 0)
 
@@ -71,8 +73,8 @@ class TrueQuantile:
 def true_quantile(seeds: Estimates, delta: float, confidence: float = 0.95) -> TrueQuantile:
     """Returns the (1 − δ)-quantile of the true values.
 
-    Noise widens the tails, so the value is taken with the noise's share of the spread removed. The bound is
-    the usual order statistic, but of the intervals' upper ends, which lie above the true values.
+    Noise widens the tails, so the value is taken from the `denoised` values. The bound is the usual
+    order statistic, but of the intervals' upper ends, which lie above the true values.
     """
     value = quantile(seeds.denoised() if delta < 0.5 else np.maximum(seeds.values, 0), delta).value
     upper = quantile(seeds.high, delta, confidence)

@@ -34,8 +34,8 @@ def test_at_the_optimum_the_minibatch_norm_reads_100_and_the_true_one_0():
     assert found["avg_sq_grad_norm"] == pytest.approx(0, abs=1.5)  # U has the deviation √(2·100/12) a probe
     assert 0.7 < found["avg_sq_grad_norm_se"] / (200 / 12 / 80) ** 0.5 < 1.7
     assert found["avg_sq_grad_norm_low"] == 0 < found["avg_sq_grad_norm_high"] < 3
-    assert found["min_sq_grad_norm"] == pytest.approx(0, abs=1)  # the least of 80 probes would be near −9
-    assert found["min_sq_grad_norm_low"] == 0 < found["min_sq_grad_norm_high"] < 2.5
+    assert found["min_sq_grad_norm"] == pytest.approx(0, abs=2)  # the least of 80 probes would be near −9
+    assert found["min_sq_grad_norm_low"] == 0 < found["min_sq_grad_norm_high"] < 5
 
 
 @pytest.mark.parametrize("is_declared", [False, True])

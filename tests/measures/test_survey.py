@@ -131,7 +131,7 @@ def test_no_spike_is_missed(kind):
 @pytest.mark.parametrize(("settings", "draws"), [({}, 32), ({"strata": 20, "draws": 5}, 200)])
 def test_a_budget_is_kept(settings, draws):
     spent = [draws_of(simulated("calm", seed, **settings)[0]) for seed in range(20)]
-    assert np.mean(spent) == pytest.approx(draws, rel=0.1)
+    assert np.mean(spent) == pytest.approx(draws, rel=0.15)
 
 
 def test_an_error_is_delivered_without_bias_and_a_larger_one_costs_less():

@@ -63,7 +63,8 @@ def test_a_tail_that_is_mostly_noise_gives_way_to_its_bound_and_to_advice(result
     (table,) = tables(results, metric=NORM)
     row = table["rows"][0]
     assert (row["q90_bound"], row["q90_at_most"]) == pytest.approx((1.22, 1.1 - 0.4 / 28 + 0.12))
-    assert row["q90"] < 1.03  # the estimates' own is 1.086
+    # The estimates' own is 1 + 0.6/7, and their variance 72.5/140².
+    assert row["q90"] == pytest.approx(1 + 0.6 / 7 * (1 - 0.06**2 / 2 / (72.5 / 140**2)) ** 0.5)
     assert any("probes.error=0.03" in note for note in table["notes"])
     (entry,) = quantile_entries(results.path, scan(results.path))
     assert entry.summary[f"{NORM}/q90"] is None

@@ -38,7 +38,7 @@ class Survey:
     sample: list[tuple[Visit, Reading]] = field(default_factory=list)
     left: float = math.nan  # probes to spread over the steps to come
     rate: float = math.nan  # probes a step, were they spread evenly
-    first_rate: float = math.nan  # before any forecast
+    planned: float = math.nan  # draws a step, before any forecast
     draws: int = 0  # at an ordinary probe
     shortfall: float = 0.0  # as in `Pace`
     recent: list[float] = field(default_factory=list)
@@ -86,7 +86,8 @@ class Survey:
         self.position, self.offset = 0.0, stream(self.seed, "comb", t).random()
         if t == self.first:
             probes, self.draws = first_pace(self.budget, self.exact_probes)
-            self.rate = self.first_rate = probes / max(1, self.budget.steps - 1)
+            self.rate = probes / max(1, self.budget.steps - 1)
+            self.planned = self.rate * self.draws
             self.left = self.rate * self._steps_from(t)
         self._learn(t)
 
@@ -110,7 +111,8 @@ class Survey:
         start = math.sqrt(0.75 * self.budget.steps)  # 30 of 1,200 steps
         lead, later_leads = 4 * start / (t + start), 4 * start * math.log1p((steps - 1) / (t + 1 + start))
         is_even = self.rate >= 1 or t > self.budget.steps
-        least = self.rate if is_even else max(LEAST_RATE * self.rate, EARLY_RATE * lead * self.first_rate)
+        early = EARLY_RATE * lead * self.planned / self.draws
+        least = self.rate if is_even else max(LEAST_RATE * self.rate, early)
         size = (1 + lead) * (sq_norm + EVEN_SHARE * typical)
         to_come = (1 + EVEN_SHARE) * typical * (steps - 1 + later_leads)
         self.past += size

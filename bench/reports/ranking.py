@@ -38,10 +38,9 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
     values = {label: one.value if one.at_most is None else one.at_most for label, one in found.items()}
     ranked = [row for row in rows if len(row.seeds.done) >= seeds_to_rank(delta)]
     is_sequential = any(row.chosen.is_sequential for row in ranked)
-    if is_sequential:
-        values |= _on_equal_seeds(ranked, values, metric, delta)
-    ranked.sort(key=lambda row: (values[row.label], -len(row.seeds.done), row.label))
-    ends = [[ranking_value(end, delta) for end in row.seeds.ends(metric)] for row in ranked]
+    luck = _luck(ranked, values, metric, delta) if is_sequential else dict.fromkeys(values, 0.0)
+    ranked.sort(key=lambda row: (values[row.label] - luck[row.label], -len(row.seeds.done), row.label))
+    ends = [[ranking_value(end, delta) - luck[row.label] for end in row.seeds.ends(metric)] for row in ranked]
     first = 0  # of the rows that share the present rank
     for position, row in enumerate(ranked):
         best, worst_of_first = ends[position][0], ends[first][1]
@@ -53,20 +52,18 @@ def rank(rows: list[Row], metric: Metric, delta: float) -> list[Row]:
     return ranked
 
 
-def _on_equal_seeds(
-    rows: list[Row], values: dict[str, float], metric: Metric, delta: float
-) -> dict[str, float]:
-    """Returns each row's value, corrected for how hard its seeds are.
+def _luck(rows: list[Row], values: dict[str, float], metric: Metric, delta: float) -> dict[str, float]:
+    """Returns what to take off each row's value, for how hard its seeds are.
 
     A row that was decided early has only the first seeds. So its gap to the best of the rows with the most
     seeds is taken on the seeds that both have, and added to that row's value.
     """
     anchor = min(rows, key=lambda row: (-len(row.seeds.done), values[row.label], row.label))
-    corrected = {}
+    on_all, luck = ranking_value(anchor.seeds.oriented(metric), delta), {}
     for row in rows:
-        luck = ranking_value(pair_seeds(anchor.seeds, row.seeds, metric)[0], delta) - values[anchor.label]
-        corrected[row.label] = values[row.label] - (luck if math.isfinite(luck) else 0)
-    return corrected
+        gap = ranking_value(Pairing(anchor.seeds, row.seeds, metric).values[0], delta) - on_all
+        luck[row.label] = gap if math.isfinite(gap) else 0
+    return luck
 
 
 def fewest_pairs(rows: int, delta: float, is_sequential: bool) -> int:

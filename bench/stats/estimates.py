@@ -80,7 +80,8 @@ def true_quantile(seeds: Estimates, delta: float, confidence: float = 0.95) -> T
     upper = quantile(seeds.high, delta, confidence)
     at_most = median(seeds.high) if delta == 0.5 else upper.value
     may_be_zero = quantile(seeds.low, delta).value == 0 < at_most
-    is_unknown = math.isfinite(value) and (may_be_zero or (delta < 0.5 and seeds.is_mostly_noise))
+    is_noisy_tail = delta < 0.5 and (seeds.is_mostly_noise or 2 * value < at_most < math.inf)
+    is_unknown = math.isfinite(value) and (may_be_zero or is_noisy_tail)
     return TrueQuantile(
         min(value, upper.value), upper.bound, upper.seeds_needed, at_most if is_unknown else None
     )

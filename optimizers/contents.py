@@ -1,10 +1,13 @@
 """What a Python object holds: its attributes and its items, to be read and to be put back."""
 
 import argparse
+import ast
 import collections.abc as abc
 import contextlib
+import csv
 import inspect
 import io
+import itertools
 import json
 import logging
 import random
@@ -33,7 +36,8 @@ ORDINARY = (
     *(torch.optim.lr_scheduler.LRScheduler, torch.distributions.Distribution, torch.distributions.Transform),
 )
 LOCKS = type(threading.Lock()), type(threading.RLock())
-TOOLS = (logging.Logger, logging.Handler, io.IOBase, re.Pattern, threading.Thread, ModuleType, *LOCKS)
+WRITERS = io.IOBase, csv.DictWriter, type(csv.writer(io.StringIO()))
+TOOLS = (logging.Logger, logging.Handler, re.Pattern, threading.Thread, ModuleType, *WRITERS, *LOCKS)
 
 
 class Contents(NamedTuple):
@@ -41,11 +45,25 @@ class Contents(NamedTuple):
     items: list[Any]  # a mapping's keys and values alternate
 
 
+class Count(NamedTuple):
+    """Stands for an `itertools.count` where it is now, since the count itself cannot be put back."""
+
+    start: float
+    step: float = 1
+
+
 def contents(value: Any) -> Contents:
     """Returns a shallow copy of what it holds, but for the attributes that it lists in `not_saved`."""
     found = _attributes(value)
     skipped = {*not_saved(value if is_namespace(value) or inspect.isclass(value) else type(value))}
-    return Contents({name: found[name] for name in found if name not in skipped}, _items(value))
+    return Contents({name: _frozen(found[name]) for name in found if name not in skipped}, _items(value))
+
+
+def _frozen(value: Any) -> Any:
+    if type(value) is itertools.count:
+        with contextlib.suppress(ValueError):  # it counts in something other than plain numbers
+            return Count(*ast.literal_eval(repr(value).removeprefix("count").replace(")", ",)")))
+    return value
 
 
 def not_saved(owner: Any) -> tuple[str, ...]:
@@ -99,7 +117,8 @@ def refill(value: Any, wanted: Contents) -> None:
     for name in now.attributes.keys() - wanted.attributes.keys():
         _assign(value, name)
     for name in changed_attributes(now, wanted):
-        _assign(value, name, wanted.attributes[name])
+        each = wanted.attributes[name]
+        _assign(value, name, itertools.count(*each) if type(each) is Count else each)
     if not are_same(now.items, wanted.items):
         _set_items(value, wanted.items)
 
@@ -151,7 +170,7 @@ def are_same(before: list[Any], now: list[Any]) -> bool:
 
 
 def _is_same(a: Any, b: Any) -> bool:
-    return a is b or (type(a) is type(b) and type(a) in PLAIN and a == b)
+    return a is b or (type(a) is type(b) and (type(a) in PLAIN or type(a) is Count) and a == b)
 
 
 def is_namespace(value: Any) -> bool:
@@ -181,7 +200,7 @@ def is_ordinary(kind: type) -> bool:
 
 def is_tool(value: Any) -> bool:
     """Returns whether it serves a process and not a run, as a logger, a file or a compiled function does."""
-    if isinstance(value, TOOLS):
+    if isinstance(value, TOOLS) or (isinstance(value, np.memmap) and value.mode == "r"):
         return True
     if isinstance(value, FunctionType):
         return "__wrapped__" in vars(value) and value.__globals__["__name__"].partition(".")[0] == "torch"

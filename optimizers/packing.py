@@ -1,5 +1,6 @@
 """Any objects as plain data and back. Unlike pickle's, this way back calls only constructors listed here."""
 
+import datetime
 import functools
 import inspect
 import logging
@@ -29,6 +30,9 @@ ARGUMENTS: dict[Any, Callable[[Any], tuple[Any, ...]]] = {
     range: lambda each: (each.start, each.stop, each.step),
     slice: lambda each: (each.start, each.stop, each.step),
     PosixPath: lambda each: (str(each),),
+    datetime.datetime: lambda each: (*each.timetuple()[:6], each.microsecond, each.tzinfo),
+    datetime.timedelta: lambda each: (each.days, each.seconds, each.microseconds),
+    datetime.timezone: lambda each: (each.utcoffset(None),),
     Fraction: lambda each: each.as_integer_ratio(),
     weakref.ref: lambda each: (each(),),
     FunctionType: lambda f: (f.__code__, f.__globals__, f.__name__, f.__defaults__, f.__closure__),

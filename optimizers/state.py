@@ -7,6 +7,7 @@ torch's rounds to float32 when it is loaded, so whatever has changed is saved be
 import array
 import contextlib
 import inspect
+import io
 import pickle
 import zlib
 from collections import Counter, defaultdict, deque
@@ -26,6 +27,7 @@ from optimizers.errors import OptimizerError
 from optimizers.loading import import_own
 from optimizers.packing import Change, Packer, unpack
 from optimizers.stepping import TORCH_OPTIMIZERS, promises, steps_in_place
+from optimizers.torch_private import changes_in_place
 from optimizers.variables import MOST_ITEMS, Variables
 
 FIX = (
@@ -172,6 +174,13 @@ def _has_own_state_dict(part: Any) -> bool:
     return is_own and all(map(callable, methods.values()))
 
 
+class _TensorsByIdentity(pickle.Pickler):
+    """Leaves tensors' entries out. Pickle would write a whole data set for each row that is a view of it."""
+
+    def persistent_id(self, value: Any) -> Any:
+        return (id(value), changes_in_place(value)) if isinstance(value, Tensor) else None
+
+
 def _checksum(value: Any) -> Any:
     """Returns a value that changes with all that `contents` does not show of an object, or else None."""
     with contextlib.suppress(Exception):
@@ -184,7 +193,8 @@ def _checksum(value: Any) -> Any:
             return 0
         is_long = isinstance(value, dict | list | deque) and len(contents(value).items) > MOST_ITEMS
         if is_long or isinstance(value, Iterator | np.ndarray | bytearray | array.array):
-            return zlib.crc32(pickle.dumps(value))
+            _TensorsByIdentity(file := io.BytesIO()).dump(value)
+            return zlib.crc32(file.getbuffer())
     # Nothing shows whether such an iterator has advanced, so it counts as changed.
     return object() if isinstance(value, Iterator) and not held.is_tool(value) else None
 

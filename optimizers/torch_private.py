@@ -83,3 +83,11 @@ def is_compiler_failure(error: Exception) -> bool:
 
 def seconds_spent_compiling() -> float:
     return _require(torch, "_dynamo.utils.calculate_time_spent")()["total_wall_time"]
+
+
+_require(torch.empty(0), "_version")
+
+
+def changes_in_place(tensor: torch.Tensor) -> int:
+    """Returns how often a tensor, or a view of it, has been changed in place."""
+    return 0 if tensor.is_inference() else tensor._version

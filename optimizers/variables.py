@@ -17,10 +17,11 @@ from torch import Tensor, nn
 from optimizers import contents as held
 from optimizers.contents import PLAIN, PLATFORM, Contents, contents, package_of, refill
 from optimizers.loading import import_watchers, own_modules
+from optimizers.torch_private import changes_in_place
 
 SUITE = {"bench", "datamodules", "optimizers"}
 MOST_ITEMS = 2000  # that are followed in one container, which may be a whole data set
-MOST_COPIED = 2**20  # entries of a tensor that a snapshot copies
+MOST_COPIED = 2**20  # entries of an array that a snapshot copies, unless it is seen to be state
 
 Link = tuple[str, Any]  # how a name goes on, and the object that it then names
 
@@ -31,6 +32,8 @@ class Variables:
     A name is the way there, such as `optimizer.state['m']`, so another process finds the same names. A module
     of the user's that is imported later is added as it is right after its import.
     """
+
+    most_items = MOST_ITEMS
 
     def __init__(self, roots: dict[str, Any]) -> None:
         self.objects: dict[str, Any] = {}
@@ -91,7 +94,9 @@ class Variables:
         if held.is_namespace(value):  # only the variables that some code names are followed
             return
         yield from ((f".{name}", each) for name, each in found.attributes.items())
-        if len(found.items) > MOST_ITEMS or isinstance(value, set | frozenset):  # which have no fixed order
+        if len(found.items) > self.most_items or isinstance(
+            value, set | frozenset
+        ):  # which have no fixed order
             return
         if not held.is_mapping(value):
             yield from ((f"[{place}]", each) for place, each in enumerate(found.items))
@@ -154,14 +159,22 @@ def _inner_code(code: CodeType) -> list[CodeType]:
 
 
 class Snapshot(Variables):
-    """Can put the objects back as they are now, but for the entries of weights and of large tensors."""
+    """Can put the objects back as they are now, but for the entries of trained weights and of data."""
+
+    most_items = 200  # it is taken at every probe
 
     def __init__(self, roots: dict[str, Any]) -> None:
         self._copies: dict[str, tuple[Any, Any]] = {}  # the entries themselves, and a copy
         super().__init__(roots)
 
     def note(self, name: str, value: Any) -> None:
-        if type(value) is Tensor and value.layout == torch.strided and value.numel() <= MOST_COPIED:
+        if isinstance(value, nn.Parameter):  # a frozen one may be an average of the weights
+            is_copied = not value.requires_grad
+        else:
+            is_copied = type(value) is Tensor and (
+                value.numel() <= MOST_COPIED or changes_in_place(value) > 0
+            )
+        if is_copied and value.layout == torch.strided:
             self._copies[name] = value.data, value.data.clone()
         elif type(value) is np.ndarray and held.is_array(value) and value.size <= MOST_COPIED:
             self._copies[name] = value, value.copy()

@@ -42,6 +42,9 @@ def described(kind: str, name: str, source: str) -> dict[str, Any]:
     """Does the work of `describe_plugin`, once for all the ways to write a file's path."""
     packed = pack(name) if kind == "optimizer" and registered_here(name) else {}
     fields = _ask(kind, source, packed)
+    if fields.get("has_written"):  # it may have made a cache, which it reads from now on
+        fields = _ask(kind, source, packed)
+    fields.pop("has_written", None)
     if "error" in fields:
         raise InputError(fields["error"])
     files = {path: code_hash(path) for path in fields["files"]}

@@ -12,7 +12,7 @@ import datamodules  # noqa: F401 (as in a run, before a plug-in's folder can off
 from bench.errors import InputError
 from bench.plugins.executed import watching
 from bench.plugins.imports import PLATFORM, Imports
-from bench.plugins.opened import noting_inputs
+from bench.plugins.opened import noting_files
 from bench.plugins.registered import register_pickled
 from bench.plugins.sources import is_library
 from bench.plugins.tracebacks import explain
@@ -33,9 +33,10 @@ def inspect_plugin(kind: str, source: str, packed: dict[str, Any] | None = None)
     `packed` is for an optimizer that the caller has registered, from `bench.plugins.registered`.
     """
     executed: list[Path] = []
+    written: list[Path] = []
     fields: dict[str, Any]
     try:
-        with watching(executed.append), noting_inputs(executed):
+        with watching(executed.append), noting_files(executed, written):
             if packed:
                 register_pickled(source, packed["pickled"])
             fields = registry.describe(source) if kind == "optimizer" else _describe_class(kind, source)
@@ -46,7 +47,7 @@ def inspect_plugin(kind: str, source: str, packed: dict[str, Any] | None = None)
     defining = fields.pop("file")
     if not (defining := Path(packed["file"] if packed else defining)).is_file():
         return {"error": f"{source} has no source file, which a run's id needs. Put it in a .py file."}
-    return fields | _imports_of(source, defining, executed)
+    return fields | _imports_of(source, defining, executed) | {"has_written": bool(written)}
 
 
 def _imports_of(source: str, defining: Path, executed: list[Path]) -> dict[str, Any]:

@@ -168,7 +168,7 @@ class HasAScheduler(Scaled):
 
 class Counts(Scaled):
     def prepare(self):
-        self.counter, self.t = itertools.count(1), 0
+        self.counter, self.t = iter(range(1, 999)), 0
 
     def factor(self):
         self.t = next(self.counter)
@@ -185,7 +185,7 @@ class ForgetsItsCounter(Counts):
 
 class RebuildsItsCounter(ForgetsItsCounter):
     def load_state_dict(self, state):
-        self.counter = itertools.count(state["t"] + 1)
+        self.counter = iter(range(state["t"] + 1, 999))
 
 
 class SavesMoreThanItLoads(Scaled):

@@ -43,8 +43,8 @@ def test_it_resumes_to_the_unbroken_runs_bits(tmp_path, name):
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
-        ("Counts", "holds a count in optimizer.counter, .* not_saved"),
-        ("ForgetsItsCounter", "holds a count in optimizer.counter"),
+        ("Counts", "holds a range_iterator in optimizer.counter, .* not_saved"),
+        ("ForgetsItsCounter", "holds a range_iterator in optimizer.counter"),
         ("SavesMoreThanItLoads", "does not get 'count' of its state_dict back"),
     ],
 )

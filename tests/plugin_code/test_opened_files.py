@@ -80,6 +80,48 @@ def test_an_edit_to_a_file_that_only_the_run_knows_is_refused_while_its_result_s
     assert run(tmp_path, *arguments)["metrics"]["test_loss"] == -5
 
 
+def test_every_run_that_read_the_old_content_must_go_whatever_the_optimizer(tmp_path):
+    table = write(tmp_path / "c.txt", "1")
+    arguments = task(tmp_path, "numpy.loadtxt(self.table)", f"task.table={table}")
+    first, second = (run(tmp_path, *arguments, f"seed={seed}")["id"] for seed in (0, 1))
+    write(table, "3")
+    shutil.rmtree(tmp_path / "runs" / first)
+    for other in ("seed=0", "optimizer=torch.optim:SGD"):
+        with pytest.raises(InputError, match=f"has changed since the run {second} read it"):
+            run(tmp_path, *arguments, other)
+
+
+def test_a_new_file_in_a_folder_that_it_lists_is_refused(tmp_path):
+    (tmp_path / "shards").mkdir()
+    write(tmp_path / "shards" / "a.txt", "1")
+    reading = "sum(numpy.loadtxt(each) for each in pathlib.Path(self.table).glob('*.txt'))"
+    arguments = task(tmp_path, reading, f"task.table={tmp_path / 'shards'}")
+    write(tmp_path / "shards" / "README.md", "")
+    assert run(tmp_path, *arguments)["metrics"]["test_loss"] == 3
+    write(tmp_path / "shards" / "notes.md", "")
+    run(tmp_path, *arguments)
+    write(tmp_path / "shards" / "b.txt", "2")
+    with pytest.raises(InputError, match=r"shards/\*.txt has changed"):
+        run(tmp_path, *arguments)
+
+
+def test_what_torch_saves_and_loads_again_is_no_input(tmp_path):
+    reading = "torch.save(torch.tensor(float(self.table[1:])), HERE / 'c.pt') or torch.load(HERE / 'c.pt')"
+    losses = [
+        run(tmp_path, *task(tmp_path, reading, f"task.table=c{c}"))["metrics"]["test_loss"] for c in (1, 2, 1)
+    ]
+    assert losses == [3, 0, 3]
+
+
+def test_a_cache_that_planning_makes_changes_no_id(tmp_path):
+    arguments = task(tmp_path, "1")
+    making = (
+        "cache.read_text() if (cache := HERE / 'cache.txt').exists() else cache.write_text('1')\n        "
+    )
+    write(source := tmp_path / "task.py", source.read_text().replace("super()", f"{making}super()"))
+    assert resolve(parse_single(arguments)).id == resolve(parse_single(arguments)).id
+
+
 def test_a_file_that_it_writes_itself_is_no_input(tmp_path):
     log = write(tmp_path / "log.txt", "")
     arguments = task(tmp_path, "(HERE / 'log.txt').write_text((HERE / 'log.txt').read_text() + '.')")

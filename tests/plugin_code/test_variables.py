@@ -3,8 +3,10 @@
 import itertools
 import signal
 import sys
+import tracemalloc
 
 import pytest
+import torch
 
 import bench
 from bench.config.overrides import parse_single
@@ -12,6 +14,7 @@ from bench.config.resolve import resolve
 from bench.launch.execute import execute
 from bench.launch.signals import Stop
 from optimizers.loading import FILE_PREFIX
+from optimizers.state import RunState
 from tests.plugin_code.test_isolation import write
 from tests.running import custom, merged, weights
 from tests.sweeps.commands import document
@@ -26,10 +29,13 @@ COUNTERS = {
     "closure": "def m():\n t = 0\n def f():\n  nonlocal t\n  t += 1\n  return t\n return f\ncount = m()",
     "default": "def count(seen=[]):\n seen.append(0)\n return len(seen)",
     "tensor": "T = torch.zeros(())\ndef count(): return T.add_(1).item()",
+    "iterator": "import itertools\nT = itertools.count(1)\ndef count(): return next(T)",
+    "frozen": "T = torch.nn.Parameter(torch.zeros(()), False)\ndef count(): return T.data.add_(1).item()",
+    "large": "T = torch.zeros(2**20 + 1)\ndef count(): return T[0].add_(1).item()",
     "late_module": "def count():\n import counts\n counts.seen.append(0)\n return len(counts.seen)",
 }
 PLUG_INS = """
-import logging, re, torch
+import csv, datetime, io, logging, re, torch
 from torch.utils.data import TensorDataset
 from bench.tasks import Task
 {counter}
@@ -41,6 +47,8 @@ def harmless():
         LOG.warning("once")
         warned = True
     CACHE.setdefault("digits", re.compile("[0-9]"))
+    CACHE.setdefault("writer", csv.writer(io.StringIO()))
+    CACHE["stamp"] = datetime.datetime.now(datetime.UTC)
 
 class Mine(torch.optim.Optimizer):
     def __init__(self, params, lr=1.0):
@@ -110,3 +118,17 @@ def test_the_seeds_of_a_batch_share_no_variable(tmp_path):
         "sweep", tmp_path, *BOWL, f"optimizer={plug_ins(tmp_path, 'class')}:Mine", "seeds=3", "workers=1"
     )
     assert bench.load(tmp_path)["test_loss"].tolist() == [(8 - 10) ** 2 / 2] * 3
+
+
+def test_rows_that_are_views_of_one_tensor_take_no_memory_each():
+    """Pickled, each of the 3,000 rows would hold all 384 kB."""
+    model = torch.nn.Linear(1, 1)
+    rows = list(torch.zeros(3000, 32))
+    tracemalloc.start()
+    state = RunState(torch.optim.SGD(model.parameters()), model, data=rows)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 20 * 2**20
+    assert not state.save()["variables"]["changes"]["changes"]
+    rows[7].add_(1)
+    assert state.save()["variables"]["changes"]["changes"]

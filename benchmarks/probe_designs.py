@@ -1,6 +1,6 @@
 """The error of one seed's gradient norm: records dense draws on `ptb_small`, and replays designs on them.
 
-    python -m benchmarks.probe_designs FOLDER [--seeds 101 102] [--replays 300]
+    python -m benchmarks.probe_designs FOLDER [--seeds 103] [--replays 300]
 
 Recording takes about three minutes of a core for each optimizer and seed, and what FOLDER has is reused.
 The truth is the mean of U over all steps, from four draws at each. So `probes.error` is held to four
@@ -109,7 +109,7 @@ def cell(design: Callable[[Recording, int], Outcome], runs: list[Recording], rep
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=[101, 102])
+    parser.add_argument("--seeds", type=int, nargs="+", default=[103])
     parser.add_argument("--replays", type=int, default=300)
     options = parser.parse_args()
     runs = {name: [recording(options.folder, name, seed) for seed in options.seeds] for name in TUNED}

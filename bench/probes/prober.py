@@ -1,23 +1,28 @@
 """Probes: the gradients of a few independent minibatches at x_t, for the steps that a survey chooses."""
 
+from __future__ import annotations
+
 import contextlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from lightning import LightningModule
 from torch import Tensor
 
 from bench.norms import squared_norm
 from bench.probes.budget import Budget
 from bench.probes.estimate import Visit
-from bench.probes.exact import ExactGradient
 from bench.probes.moments import Moments
 from bench.probes.survey import Survey
 from datamodules.streams import stream
+
+if TYPE_CHECKING:  # problems with known answers import this module, and need no Lightning
+    from lightning import LightningModule
+
+    from bench.probes.exact import ExactGradient
 
 SPARE_DRAWS = 4  # that a probe may make in place of those that were not finite
 
@@ -29,7 +34,7 @@ class Probe:
     gradients: Iterator[list[Tensor]]
     chance: float = 1.0  # with which its step was chosen: in a sum over all steps, it counts 1 / chance
 
-    def __iter__(self) -> "Probe":
+    def __iter__(self) -> Probe:
         return self
 
     def __next__(self) -> list[Tensor]:

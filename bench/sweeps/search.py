@@ -17,6 +17,7 @@ DIVERGED: Score = (math.inf, math.inf)
 
 FIRST_EXPONENTS = (-4, -2, 0, 2)  # of the first step sizes; the best one's neighbours follow
 LEAST_TRIALS = len(FIRST_EXPONENTS) + 2
+CALM_MOMENTUM = 0.5  # in those trials: with 0.9, AMSGrad stalls on an LSTM at every step size
 STEP_SIZE_SPAN = 5  # its range then goes this far to either side of the best
 MOVING_MARGIN = 0.25  # the range moves if the best lies in this share of it, at either end
 FIRST_ROUNDS = (6, 8)  # the trials in each round after that; each further round has twice as many
@@ -125,15 +126,15 @@ class Search:
         return found
 
     def _bracket(self, key: str) -> Rounds:
-        """Finds the step size's best power of ten, with the other settings in the middle of their ranges."""
+        """Finds the step size's best power of ten, with the other settings held still."""
         low, high = self.ranges[key].values
-        middle = {name: span.at(0.5) for name, span in self.ranges.items()}
+        others = {name: self._first_value(name) for name in self.ranges}
         wanted: tuple[int, ...] = FIRST_EXPONENTS
         tried: list[int] = []
         while fresh := [each for each in wanted if each not in tried and low < float(f"1e{each}") < high]:
             tried += fresh
             yield from self._try(
-                list(filter(self._is_new, (middle | {key: float(f"1e{each}")} for each in fresh)))
+                list(filter(self._is_new, (others | {key: float(f"1e{each}")} for each in fresh)))
             )
             if len(self.points) == self.trials or self._note_ties(len(self.points)):
                 return
@@ -142,6 +143,13 @@ class Search:
                 (score, abs(each + 1), each) for score, each in zip(self.scores, tried, strict=True)
             )
             wanted = (min(tried) - 2,) if score == DIVERGED else (best - 1, best + 1)
+
+    def _first_value(self, key: str) -> Any:
+        span = self.ranges[key]
+        is_momentum = self.space.roles.get(key) == "momentum" and key not in self.space.given
+        return (
+            CALM_MOMENTUM if is_momentum and span.values[0] < CALM_MOMENTUM < span.values[1] else span.at(0.5)
+        )
 
     def _refine(self, key: str) -> Rounds:
         """Searches all settings together. The step size's range follows the best trial."""

@@ -22,7 +22,7 @@ SCALES: dict[str, tuple[Scale, Scale]] = {  # to and from the scale on which poi
 FORMS = (*SCALES, "choice")
 ROLE_RANGES = {  # for every optimizer, ours or not
     "step_size": ("log", 1e-10, 1e8),  # only the bounds within which its range is found
-    "momentum": ("log_complement", 0.0, 0.99),
+    "momentum": ("log_complement", 0.0, 0.97),
     "second_moment": ("log_complement", 0.9, 0.9999),
     "epsilon": ("log", 1e-12, 1e-4),
 }

@@ -43,18 +43,21 @@ def test_the_step_size_is_found_wherever_it_lies(method):
 def test_the_least_budget_finds_the_power_of_ten():
     for exponent in range(-5, 4):
         search, _ = searched(valley(10.0**exponent), LEAST_TRIALS)
-        assert search.winner == {LR: float(f"1e{exponent}"), MOMENTUM: 0.9}
+        assert search.winner == {LR: float(f"1e{exponent}"), MOMENTUM: 0.5}
 
 
 def test_the_range_moves_after_a_winner_at_its_edge():
-    """Less momentum is better here, and wants a far larger step than the first rounds found."""
+    """More momentum is better here, and wants a far smaller step than the first rounds found."""
 
     def loss(point, _):
-        return abs(math.log10(point[LR] / (100 * (1 - point[MOMENTUM]) ** 3))) / 4 + point[MOMENTUM] * 3
+        return (
+            abs(math.log10(point[LR] / (4 * (1 - point[MOMENTUM]) ** 2))) / 4
+            + math.log(1 - point[MOMENTUM]) / 2
+        )
 
     search, _ = searched(loss, 60)
-    assert min(zip(search.scores[:6], (point[LR] for point in search.points), strict=False))[1] == 0.1
-    assert search.winner[LR] > 5 * 0.1
+    assert min(zip(search.scores[:6], (point[LR] for point in search.points), strict=False))[1] == 1
+    assert search.winner[LR] < 1 / 5
 
 
 @pytest.mark.parametrize("method", ["full", "halving"])

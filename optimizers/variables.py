@@ -165,7 +165,20 @@ class Snapshot(Variables):
 
     def __init__(self, roots: dict[str, Any]) -> None:
         self._copies: dict[str, tuple[Any, Any]] = {}  # the entries themselves, and a copy
+        self._roots = roots
         super().__init__(roots)
+
+    def retaken(self) -> "Snapshot":
+        """Returns a snapshot of the present. Unless there are new objects, it is this one, updated."""
+        for name in self._refilled():
+            now = self.held[name] = contents(self.objects[name])
+            inside = (*now.attributes.values(), *now.items)
+            if any(type(each) not in PLAIN and id(each) not in self.names for each in inside):
+                return Snapshot(self._roots)
+        for name, value in self.objects.items():
+            if held.is_array(value):
+                self.note(name, value)
+        return self
 
     def note(self, name: str, value: Any) -> None:
         if isinstance(value, nn.Parameter):  # a frozen one may be an average of the weights

@@ -150,7 +150,17 @@ class MeasurementCallback(Callback):
         return Prober(module, stepped, budget, seed, draw, exact, progress_counters(trainer))
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
-        self._begin_step()
+        """Has the step begin after the module's own hook, which comes later and may set up its loss."""
+        name = "on_train_batch_start"
+        own, hook = vars(pl_module).get(name), getattr(pl_module, name)
+
+        def once(*arguments: Any) -> Any:
+            setattr(pl_module, name, own) if own else delattr(pl_module, name)
+            response = hook(*arguments)
+            self._begin_step()
+            return response
+
+        setattr(pl_module, name, once)
 
     def _begin_step(self) -> None:
         """Tells the measurements of the next step once, however many batches it accumulates."""

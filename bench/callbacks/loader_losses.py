@@ -29,6 +29,11 @@ class LoaderLosses:
                 "DataLoader with a batch_size and uniform sampling. Pass losses=, or strata=0 for the "
                 "minibatch norm alone."
             )
+        is_in_order = not getattr(
+            loader.sampler, "shuffle", not isinstance(loader.sampler, data.SequentialSampler)
+        )
+        if is_in_order and trainer.num_training_batches < len(loader):  # as with `overfit_batches`
+            examples = examples[: int(trainer.num_training_batches) * loader.batch_size * trainer.world_size]
         self._trainer, self._loader, self.examples = trainer, loader, examples
         self.batch_size = min(loader.batch_size, len(examples))
         self.columns = columns(loader.dataset) if loader.collate_fn is data.default_collate else ()

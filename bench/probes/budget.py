@@ -34,4 +34,7 @@ class Budget:
     @property
     def minibatches(self) -> int:
         """What is planned before the run starts. For `error`, that is a guess, which the run revises."""
-        return min(self.cap, round(self.error**-2)) if self.error else 2 * self.pairs * self.draws
+        usual = 2 * self.pairs * self.draws
+        if not self.error:
+            return usual
+        return min(self.cap, max(round(self.error**-2), 0 if self.strata else usual))

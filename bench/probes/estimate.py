@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 
 from bench.stats.intervals import interval
 
+SURE_FLOOR = 0.5  # of the least variance, which is itself estimated
+
 
 class Visit(NamedTuple):
     """A step that was chosen for a probe."""
@@ -28,6 +30,7 @@ class Reading(NamedTuple):
     noise: float | None  # unbiased for the minibatch noise σ²
     draws: int  # behind `sq_norm`; 0 for the exact gradient
     noise_weight: int = 1  # the probes that `noise` stands for
+    least_variance: float = 0.0  # of `sq_norm`, which follows from `noise` whatever the draws show
 
 
 class Estimate(NamedTuple):
@@ -74,6 +77,10 @@ def estimate_mean(sample: Sample, predicted: float, steps: int) -> Estimate:
     """Returns the mean over `steps` steps, whose predictions add up to `predicted`."""
     terms, freedoms = variance_terms(sample)
     variance, freedom = float(terms.sum()), math.inf
-    if variance > 0:
+    # Sparse gradients seldom overlap, so their products may all be zero, and show no variance at all.
+    floor = SURE_FLOOR * sum(reading.least_variance / visit.chance**2 for visit, reading in sample)
+    if floor > variance:
+        variance, freedom = floor, len(sample)
+    elif variance > 0:
         freedom = 1 / float(((terms / variance) ** 2 / freedoms).sum())  # Satterthwaite's
     return Estimate((predicted + float(misses(sample).sum())) / steps, math.sqrt(variance) / steps, freedom)

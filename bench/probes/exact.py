@@ -86,7 +86,7 @@ class FullPass:
     """The gradient of the mean loss over all examples. Each rank takes all of its own.
 
     That is ∇f only if the loss draws no random number, and is a plain mean over its examples. Every pass
-    checks the first, and now and then one checks the second.
+    checks both.
     """
 
     module: LightningModule
@@ -100,7 +100,10 @@ class FullPass:
     def probes(self, budget: Budget) -> int:
         wanted = budget.cap if budget.strata or budget.error else max(budget.minibatches, USUAL_PASSES)
         enough = min(budget.minibatches / 2, FEWEST_PASSES)
-        is_coupled = any(isinstance(part, BatchNorm) and part.training for part in self.module.modules())
+        is_coupled = any(
+            (isinstance(part, BatchNorm) and part.training) or getattr(part, "batch_norm", None) is True
+            for part in self.module.modules()
+        )
         if is_coupled or self._affordable(budget, self._least_work) < enough:
             return 0
         affordable = self._affordable(budget, self._work)
@@ -108,10 +111,7 @@ class FullPass:
 
     def __call__(self, count: int) -> list[Tensor] | None:
         whole = self._gradient(self._pieces(self._at_once))
-        is_right = squared_norm(whole).isfinite() and (
-            count % CHECK_EVERY or self._is_plain_mean(whole, count)
-        )
-        return whole if is_right else None
+        return whole if squared_norm(whole).isfinite() and self._is_plain_mean(whole, count) else None
 
     def _affordable(self, budget: Budget, work: float) -> int:
         """Returns how many full passes the budget buys, at this work for each example."""
@@ -146,7 +146,7 @@ class FullPass:
         return np.array_split(np.arange(self.examples), math.ceil(self.examples / size))
 
     def _is_plain_mean(self, whole: list[Tensor], count: int) -> bool:
-        """Whether splitting changes nothing, of all examples or of two batches of the training size."""
+        """Whether splitting changes nothing, of two batches and, now and then, of all examples."""
         rng = stream(0, "plain mean", count)
         pair = rng.choice(self.examples, min(self.examples, 2 * self.batch_size), replace=False)
         batches = [rows for rows in (pair[: self.batch_size], pair[self.batch_size :]) if len(rows)]
@@ -158,7 +158,7 @@ class FullPass:
             return bool(squared_norm(gaps) <= allowed)
 
         halves = self._pieces(math.ceil(min(self._at_once, self.examples) / 2))
-        return agrees(together, batches) and agrees(whole, halves)
+        return agrees(together, batches) and (count % CHECK_EVERY > 0 or agrees(whole, halves))
 
     def _gradient(self, pieces: list[np.ndarray]) -> list[Tensor]:
         """Returns the mean gradient over these examples. Each piece finds the module's state as it is now."""

@@ -112,24 +112,31 @@ def forked(own: Sequence[Generator]) -> Iterator[None]:
         yield
 
 
-@contextlib.contextmanager
-def with_late_generators(
-    own: list[Generator], task: torch.nn.Module, data: Any, undoes_all: bool = False
-) -> Iterator[None]:
-    """Adds to `own`, during the block, the generators that training has made, and then puts those back.
+class TaskVariables:
+    """Keeps passes that are no part of training from moving what a task and its data hold."""
 
-    No step seeds them: they run on as in a plain loop. If the block itself makes one, or with `undoes_all`,
-    all of the task's variables are put back, so that training finds none that it has not made.
-    """
-    if type(task).__module__.startswith("bench."):  # no code of the user's runs, so searching would only cost
-        yield
-        return
-    known, before = len(own), Snapshot({"task": task, "data": data})
-    own += [each for each in own_generators(task, data) if each not in own]
-    try:
-        with forked(own[known:]):
+    def __init__(self, own: list[Generator], task: torch.nn.Module, data: Any) -> None:
+        self._own, self._roots = own, {"task": task, "data": data}
+        self._snapshot: Snapshot | None = None
+
+    @contextlib.contextmanager
+    def guarded(self, undoes_all: bool = False) -> Iterator[None]:
+        """Adds to `own`, during the block, the generators that training has made, and then puts those back.
+
+        No step seeds them: they run on as in a plain loop. If the block itself makes one, or with
+        `undoes_all`, all of the variables are put back, so that training finds none that it has not made.
+        """
+        if type(self._roots["task"]).__module__.startswith("bench."):  # no code of the user's runs
             yield
-    finally:
-        if undoes_all or any(each not in own for each in own_generators(task, data)):
-            before.restore()
-        del own[known:]
+            return
+        own, known, latest, self._snapshot = self._own, len(self._own), self._snapshot, None
+        before = latest.retaken() if latest else Snapshot(self._roots)  # a block within takes its own
+        own += [each for each in own_generators(*self._roots.values()) if each not in own]
+        try:
+            with forked(own[known:]):
+                yield
+        finally:
+            if undoes_all or any(each not in own for each in own_generators(*self._roots.values())):
+                before.restore()
+            del own[known:]
+            self._snapshot = before

@@ -1,27 +1,33 @@
 """The model as it was before each of the last few steps, so that a step can be probed after it was taken."""
 
 import contextlib
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from optimizers.torch_private import foreach_copy_
+from bench.probes.draws import own_objects
+from optimizers.torch_private import changes_in_place, foreach_copy_
 
 # A step is judged this many steps later. By then its norm is on the host, and a GPU has a step in its queue.
 LAG = 2
 SLOTS = LAG + 1
+MOST_ITEMS, MOST_ENTRIES = 100, 4096  # of a container and of a tensor that are copied in any case
+FEW_CHANGES = 4  # in place, as when data is normalized
+OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
 Attributes = list[tuple[dict[str, Any], dict[str, Any]]]  # an object's own dictionary, and what it held
 
 
 class Moments:
-    """Keeps copies of the weights and buffers on their device, and the other attributes by reference."""
+    """Keeps copies of the weights, the buffers and what else may be state, and the rest by reference."""
 
     def __init__(self, model: nn.Module, weights: Sequence[Tensor], counters: Sequence[Any] = ()) -> None:
         """`counters` are objects outside the model that its loss may read, as for the step's number."""
-        self._model, self._weights, self._counters = model, weights, counters
+        self._model, self._counters = model, [*counters, *own_objects(model)]
+        self._weights = list(dict.fromkeys([*weights, *model.parameters()]))  # a frozen one may be an average
         self._weight_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
         self._buffer_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
         self._attributes: list[Attributes] = [[] for _ in range(SLOTS)]
@@ -29,12 +35,7 @@ class Moments:
     def keep(self, t: int) -> None:
         """Keeps the present state as that before step t, in place of the oldest."""
         slot, attributes = t % SLOTS, self._present_attributes()
-        tables = []
-        for _, saved in attributes:
-            if saved.get("_buffers"):
-                saved["_buffers"] = saved["_buffers"].copy()
-                tables.append(saved["_buffers"])
-        places = [(table, name) for table in tables for name in table if _is_dense(table[name])]
+        places = [place for _, saved in attributes for place in _places_of_state(saved)]
         _copy_into(self._buffer_copies[slot], [table[name] for table, name in places])
         for (table, name), copy in zip(places, self._buffer_copies[slot], strict=True):
             table[name] = copy
@@ -61,6 +62,27 @@ class Moments:
         for own, saved in attributes:
             own.clear()
             own.update(saved)
+
+
+def _places_of_state(saved: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
+    """Gives `saved` its own short containers, and yields where it holds a tensor that is to be copied."""
+    if saved.get("_buffers"):
+        buffers = saved["_buffers"] = saved["_buffers"].copy()
+        yield from ((buffers, name) for name in buffers if _is_dense(buffers[name]))
+    for name in [name for name in saved if name not in OF_EVERY_MODULE]:
+        if type(value := saved[name]) in (dict, defaultdict, list, deque) and len(value) <= MOST_ITEMS:
+            value = saved[name] = value.copy()
+            if isinstance(value, dict):
+                yield from ((value, key) for key in value if _may_be_state(value[key]))
+        elif _may_be_state(value):
+            yield saved, name
+
+
+def _may_be_state(value: Any) -> bool:
+    """Whether it is a plain tensor other than data, which is large and is not changed at every step."""
+    if type(value) is not Tensor or value.requires_grad or not _is_dense(value):
+        return False
+    return value.numel() <= MOST_ENTRIES or changes_in_place(value) > FEW_CHANGES
 
 
 def _is_dense(buffer: Tensor | None) -> bool:

@@ -99,7 +99,7 @@ class Prober:
         self.passes += 1
         gradient = self._exact(len(self.survey.sample) + 1)
         if gradient is None:
-            self.survey.exact_probes = 0
+            self.survey.return_to_draws()
         return gradient
 
     def probe(self, draws: int, *position: int, chance: float = 1.0) -> Probe:

@@ -1,5 +1,6 @@
 """‖∇f‖², its variance and the minibatch noise, from the inner products of independent gradients."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -26,7 +27,10 @@ def read(probe: Iterable[list[Tensor]]) -> Reading | None:
     if len(squares) < 2:
         return None
     short = torch.stack(sketches).cpu().numpy()
-    return reading_of(float(squared_norm(total)), float(torch.stack(squares).sum()), short @ short.T)
+    found = reading_of(float(squared_norm(total)), float(torch.stack(squares).sum()), short @ short.T)
+    # Var U ≥ 2 tr Σ² / (K (K − 1)), and tr Σ² ≥ σ⁴ / d in d dimensions.
+    pairs, dimension = math.comb(found.draws, 2), sum(part.numel() for part in total)
+    return found._replace(least_variance=(found.noise or 0) ** 2 / dimension / pairs)
 
 
 def _sketch(gradient: list[Tensor]) -> Tensor:

@@ -78,6 +78,11 @@ class Survey:
         if not self.position:  # no offset has yet had a say in this round
             self._learn(visit.step + 1)
 
+    def return_to_draws(self) -> None:
+        """Gives up the exact gradient, and with it the pace that only its low price allowed."""
+        self.exact_probes = 0
+        self._plan(self.last + 1)
+
     def estimate(self) -> Estimate | None:
         """Returns the mean of ‖∇f‖² over the steps `first` to `last`."""
         return estimate_mean(self.sample, self.predicted, self.last - self.first + 1) if self.sample else None
@@ -85,11 +90,15 @@ class Survey:
     def _start_round(self, t: int) -> None:
         self.position, self.offset = 0.0, stream(self.seed, "comb", t).random()
         if t == self.first:
-            probes, self.draws = first_pace(self.budget, self.exact_probes)
-            self.rate = probes / max(1, self.budget.steps - 1)
-            self.planned = self.rate * self.draws
-            self.left = self.rate * self._steps_from(t)
+            self._plan(t)
         self._learn(t)
+
+    def _plan(self, t: int) -> None:
+        """Sets the budget's own pace for the steps from t on."""
+        probes, self.draws = first_pace(self.budget, self.exact_probes)
+        self.rate = probes / max(1, self.budget.steps - 1)
+        self.planned = self.rate * self.draws
+        self.left = self.rate * self._steps_from(t)
 
     def _learn(self, t: int) -> None:
         """Lets the readings so far set the predictions, and the pace, of the steps from t on."""

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.config.settings import DEFAULT_DRAWS
+from bench.metrics import AVERAGE_NORM
 from bench.probes.budget import Budget
 from bench.reports.groups import Group, partition
 from bench.reports.seeds import Seeds
@@ -27,11 +28,12 @@ def _measurements(group: Group) -> tuple[Any, ...]:
     return bool(group.settings.get("growth")), group.settings.get("probes.strata") != 0, len(own), own
 
 
-def _budget(group: Group) -> int:
-    """Returns the minibatches that its settings plan. What a run drew depends on what it found."""
+def _budget(group: Group) -> tuple[int, float]:
+    """Returns the minibatches that it plans, then how small an error. What a run drew depends on luck."""
     strata, error = group.settings.get("probes.strata"), group.settings.get("probes.error")
     steps, draws = int(group.all_seeds["steps"].max()), group.settings.get("probes.draws", DEFAULT_DRAWS)
-    return Budget(steps, strata, draws, error).minibatches
+    budget = Budget(steps, strata, draws, error)
+    return budget.minibatches, 1 / error if error else 0
 
 
 def _pooled(same: list[Group]) -> Group:
@@ -43,8 +45,9 @@ def _pooled(same: list[Group]) -> Group:
     for group in same:
         seeds, version, budget = group.all_seeds, group.settings.get("versions.measures", 0), _budget(group)
         is_whole, estimators = np.isnan(seeds["probed_from"]), np.nan_to_num(seeds["estimator"])
+        is_exact = seeds[f"{AVERAGE_NORM}_low"] == seeds[f"{AVERAGE_NORM}_high"]  # ∇f itself, at every step
         for seed, row, *merits in zip(
-            seeds["seed"], seeds.rows, seeds["done"], is_whole, estimators, strict=True
+            seeds["seed"], seeds.rows, seeds["done"], is_whole, estimators, is_exact, strict=True
         ):
             entry = (*merits, version, budget, group.group), row
             best[seed] = max(best.get(seed, entry), entry)

@@ -11,7 +11,7 @@ from torch.optim import Optimizer
 
 from bench.config.run_config import RunConfig
 from bench.measures.measurements import Kinds
-from bench.probes.generators import Generator, with_late_generators
+from bench.probes.generators import Generator, TaskVariables
 from bench.schedules import lr_factor
 from bench.tasks.task import Task
 from bench.training.collectives import Ranks
@@ -39,10 +39,14 @@ class RunParts:
         """The task's own data sets, which may hold state of its own."""
         return getattr(self.data, "datasets", None)
 
+    @cached_property
+    def _variables(self) -> TaskVariables:
+        return TaskVariables(self.generators, self.task, self.datasets)
+
     @contextlib.contextmanager
     def evaluating(self) -> Iterator[None]:
         """Keeps the block's passes from the optimizer's hooks and from the task's random generators."""
-        with self.hooks.suspended(), with_late_generators(self.generators, self.task, self.datasets):
+        with self.hooks.suspended(), self._variables.guarded():
             yield
 
     @contextlib.contextmanager
@@ -50,7 +54,7 @@ class RunParts:
         """Keeps the block's passes from the optimizer's hooks and from all of the task's variables."""
         with (
             self.hooks.suspended(),
-            with_late_generators(self.generators, self.task, self.datasets, undoes_all=True),
+            self._variables.guarded(undoes_all=True),
         ):
             yield
 

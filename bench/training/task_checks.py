@@ -9,7 +9,7 @@ from torch import Tensor
 
 from bench.errors import InputError
 from bench.probes.draws import trainable, untouched
-from bench.probes.generators import Generator, seed_all, with_late_generators
+from bench.probes.generators import Generator, TaskVariables, seed_all
 from bench.tasks.task import Task, weight_of
 from bench.training.collectives import Ranks
 from bench.training.parts import RunParts
@@ -58,7 +58,7 @@ def _split_fault(
 
     def mean(split: str, pieces: list[np.ndarray], seed: int) -> Tensor:
         with (
-            with_late_generators(seeded := list(own), task, data.datasets, undoes_all=True),
+            TaskVariables(seeded := list(own), task, data.datasets).guarded(undoes_all=True),
             untouched(task, own),
             torch.set_grad_enabled(of == "gradient"),
         ):

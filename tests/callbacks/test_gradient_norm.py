@@ -117,3 +117,20 @@ def test_probes_draw_from_the_examples_that_the_loader_does():
             loader(rows, sampler=torch.utils.data.WeightedRandomSampler([1, 1, 1, 0], 3)),
             [norms],
         )
+
+
+def test_a_probe_sees_what_the_modules_hook_set_up_and_only_the_examples_that_train():
+    """The first two batches have the gradient 1, which step t multiplies by t. The others would have 9."""
+
+    class Weighted(Module):
+        def on_train_batch_start(self, batch, batch_idx):
+            self.factor = self.global_step + 1
+
+        def training_step(self, batch, batch_idx):
+            return self.factor * (self.x * batch[0]).mean()
+
+    rows = torch.utils.data.TensorDataset(torch.tensor([1.0] * 8 + [9.0] * 24)[:, None])
+    module, norms = Weighted(torch.zeros(1), lr=0), GradientNorm()
+    fit(module, torch.utils.data.DataLoader(rows, 4), [norms], overfit_batches=2, max_epochs=2)
+    assert norms.metrics["avg_sq_grad_norm"] == pytest.approx((4 + 9 + 16) / 3)
+    assert "on_train_batch_start" not in vars(module)

@@ -41,7 +41,7 @@ class LeastSquares(Task):
         self.total += (self.step > 1) * (factor * self.gradient()).square().sum()
         if self.kind == "random" or (self.kind == "random later" and self.step > 20):
             loss = loss + self.x @ torch.randn(10) / 10
-        elif self.kind == "coupled":
+        elif self.kind == "coupled" or (self.kind == "coupled later" and self.step > 45):
             loss = loss + (batch[0] @ self.x).mean().square()
         elif self.kind == "fixed size":
             batch[1].view(16)
@@ -54,6 +54,57 @@ class LeastSquares(Task):
 class Declares(LeastSquares):
     def true_gradient(self):
         return {"x": self.gradient()[: 3 if self.kind == "short" else None]}
+
+
+class FailsToDeclare(LeastSquares):
+    def true_gradient(self):
+        return [self.gradient() * (torch.nan if self.step == 10 else 1)]
+
+
+class Clock:
+    t = 0
+
+
+class Anneals(LeastSquares):
+    """Scales its loss by 1 + 10/t, and counts t in some `place` other than a buffer."""
+
+    def __init__(self, place):
+        super().__init__()
+        self.place, self.tensor, self.table, self.clock = place, torch.zeros(()), {"t": 0}, Clock()
+        self.frozen = nn.Parameter(torch.zeros(()), requires_grad=False)
+
+    def gradient(self):
+        return self.scale * super().gradient()
+
+    def loss(self, batch):
+        self.tensor += self.training
+        self.frozen.data += self.training
+        self.table["t"] += self.training
+        self.clock.t += self.training
+        counts = {
+            "tensor": self.tensor,
+            "frozen": self.frozen,
+            "dict": self.table["t"],
+            "object": self.clock.t,
+        }
+        self.scale = 1 + 10 / max(1, float(counts[self.place]))
+        return self.scale * super().loss(batch)
+
+
+class Sparse(Task):
+    """Each example touches one of 20,000 weights, all of them 1, so ‖∇f‖² is 1/20,000 until they move."""
+
+    recipe = LeastSquares.recipe
+
+    def __init__(self):
+        super().__init__()
+        self.x = nn.Parameter(torch.ones(20_000))
+
+    def datasets(self, folder):
+        return [TensorDataset(torch.arange(20_000)), *[TensorDataset(torch.arange(8))] * 2]
+
+    def loss(self, batch):
+        return self.x[batch[0]].square().mean() / 2 + 0 * torch.rand(())
 
 
 class FailsInProbes(LeastSquares):

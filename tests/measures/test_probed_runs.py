@@ -42,11 +42,28 @@ def test_the_interval_is_a_point_where_every_step_is_exact(tmp_path, arguments):
     assert metrics["noise_variance"] == pytest.approx(10 / 16, rel=0.35)
 
 
-@pytest.mark.parametrize("kind", ["random", "random later", "coupled", "fixed size"])
+@pytest.mark.parametrize("kind", ["random", "random later", "coupled", "coupled later", "fixed size"])
 def test_a_full_pass_is_not_taken_for_the_truth_where_it_is_not(tmp_path, kind):
     metrics = run(tmp_path, *task("LeastSquares", f"task.kind='{kind}'", "steps=60"))["metrics"]
     assert metrics["avg_sq_grad_norm_low"] < metrics["avg_sq_grad_norm_high"]
-    assert kind == "coupled" or covers(metrics)
+    assert "coupled" in kind or covers(metrics)
+
+
+@pytest.mark.parametrize("place", ["tensor", "frozen", "dict", "object"])
+def test_a_probe_finds_the_tasks_state_as_it_was_at_its_step(tmp_path, place):
+    metrics = run(tmp_path, *task("Anneals", f"task.place={place}", "steps=20"))["metrics"]
+    assert metrics["avg_sq_grad_norm"] == pytest.approx(metrics["val_exact"], rel=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_interval_covers_though_sparse_draws_never_overlap(tmp_path, seed):
+    metrics = run(tmp_path, *task("Sparse", "optimizer.lr=1e-9", f"seed={seed}"))["metrics"]
+    assert metrics["avg_sq_grad_norm_low"] <= 1 / 20_000 <= metrics["avg_sq_grad_norm_high"] < 1 / 160
+
+
+def test_a_declared_gradient_that_fails_leaves_draws_at_their_usual_budget(tmp_path):
+    """Ten exact steps and their noise, then about 5% of 200, and a few for the least."""
+    assert run(tmp_path, *task("FailsToDeclare"))["metrics"]["probe_passes"] < 60
 
 
 def test_a_true_gradient_of_the_wrong_shape_is_named(tmp_path):

@@ -101,3 +101,13 @@ def test_a_sign_of_a_missed_spike_widens_an_old_interval(results):
 @pytest.mark.parametrize(("end", "shown"), [(0.02, "< 0.02"), (0.01234, "< 0.013"), (995, "< 1000")])
 def test_an_upper_end_is_rounded_up(end, shown):
     assert Metric(NORM, "").show_below(end) == shown
+
+
+def test_beyond_the_cap_the_smaller_target_counts_and_an_exact_value_stays(results):
+    for name in ("adam", "lion", "sgdm", "adamw"):
+        add(results, name, [3.0] * 5, 0.01, "probes.error=0.025")
+        add(results, name, [1.0] * 5, 0.09, "probes.error=0.01")
+    add(results, "sgd", [2.0] * 5, 0)
+    add(results, "sgd", [2.5] * 5, 0.1, "probes.error=0.1")
+    medians = {label: row["median"] for label, row in rows(results, metric=NORM).items()}
+    assert medians == {"adam": 1, "lion": 1, "sgdm": 1, "adamw": 1, "sgd": 2}

@@ -44,11 +44,19 @@ def declaration(kind: str, name: str) -> dict[str, Any]:
 
 @cache
 def _read_builtin(kind: str, name: str) -> dict[str, Any]:
+    fields = {"kind": kind, "name": name} | _read_yaml(kind, name)
+    fields["source"] = fields.pop("class", name)
+    if kind != "optimizer":
+        return fields
+    defaults = {scope: _read_yaml("defaults", scope).get(name, {}) for scope in names("defaults")}
+    return fields | read_declaration(name) | {"defaults": defaults}
+
+
+@cache
+def _read_yaml(folder: str, name: str) -> Any:
     from omegaconf import OmegaConf
 
-    fields: Any = OmegaConf.to_container(OmegaConf.load(CONFIGS / kind / f"{name}.yaml"))
-    fields |= {"kind": kind, "name": name, "source": fields.pop("class", name)}
-    return fields | read_declaration(name) if kind == "optimizer" else fields
+    return OmegaConf.to_container(OmegaConf.load(CONFIGS / folder / f"{name}.yaml"))
 
 
 def check_installed(optimizer: OptimizerSpec) -> None:

@@ -73,7 +73,7 @@ class Spec:
 
 @dataclass(frozen=True, kw_only=True)
 class TaskSpec(Spec):
-    family: str  # text, image, synthetic or custom: what optimizers choose their defaults by
+    family: str  # such as text or image: it shares optimizers' defaults, in `configs/defaults/`
     recipe: dict[str, Any]  # its defaults for a run's settings
     dataset: Dataset | None = None
     objective: str = "val_loss"  # the metric that tuning and reports choose on
@@ -97,7 +97,7 @@ class OptimizerSpec(Spec):
     citation: str | None = None
     requires: str | None = None  # a package that is not always installed
     search: dict[str, Any] = field(default_factory=dict)
-    tasks: dict[str, dict[str, Any]] = field(default_factory=dict)  # `settings` and `search`, by task
+    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)  # and `search`, by family or by task
     pickled: str | None = None  # if the caller registered it
     roles: dict[str, str] = field(default_factory=dict)  # the setting that has each role, such as momentum
     decay_switches: list[str] = field(default_factory=list)  # the settings that its decay's kind depends on
@@ -121,7 +121,9 @@ class OptimizerSpec(Spec):
 
     def settings_on(self, task: TaskSpec, given: dict[str, Any] | None = None) -> dict[str, Any]:
         """Returns its defaults on a task. What is `given` can change the kind of its weight decay."""
-        settings = self.settings | self._changes("settings", task)
+        of_family, of_task = self._defaults_on(task)
+        changes = {key: value for key, value in (of_family | of_task).items() if key != "search"}
+        settings = self.settings | changes
         name = self.roles.get("weight_decay")
         if name and name not in self.fixed:
             is_decoupled = self.decay_kind(settings | (given or {})) == "decoupled"
@@ -147,10 +149,8 @@ class OptimizerSpec(Spec):
         return name if is_own else self.roles.get(role_named(name) or "", name)
 
     def search_on(self, task: TaskSpec) -> dict[str, Any]:
-        return self.search | self._changes("search", task)
+        of_family, of_task = self._defaults_on(task)
+        return self.search | of_family.get("search", {}) | of_task.get("search", {})
 
-    def _changes(self, section: str, task: TaskSpec) -> dict[str, Any]:
-        of_family, of_task = (
-            self.tasks.get(scope, {}).get(section, {}) for scope in (task.family, task.name)
-        )
-        return of_family | of_task
+    def _defaults_on(self, task: TaskSpec) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self.defaults.get(task.family, {}), self.defaults.get(task.name, {})

@@ -5,12 +5,3 @@ decay: [decoupled]
 search:
   beta2_decay: {linear: [-1.0, -0.5]}
   min_scale: {log: [0.001, 1.0]}
-tasks:
-  text:
-    settings: {lr: 0.01}
-  image:
-    settings: {lr: 0.01}
-  synthetic:
-    settings: {lr: 0.01}
-  ptb_small:
-    settings: {lr: 0.03}

@@ -2,12 +2,3 @@ summary: Orthogonalized momentum on hidden matrices and AdamW on the rest, from 
 citation: 'Jordan et al., "Muon: An Optimizer for Hidden Layers in Neural Networks", 2024; scaled as in Liu et al., "Muon is Scalable for LLM Training", 2025'
 version: 1
 decay: [decoupled]
-tasks:
-  text:
-    settings: {lr: 0.003}
-  image:
-    settings: {lr: 0.003}
-  synthetic:
-    settings: {lr: 0.01}
-  ptb_small:
-    settings: {lr: 0.005}

@@ -2,12 +2,3 @@ summary: NAdam with decoupled weight decay, from torch
 citation: Dozat, "Incorporating Nesterov Momentum into Adam", 2016; Loshchilov and Hutter, "Decoupled Weight Decay Regularization", 2019
 version: 1
 decay: [decoupled]
-tasks:
-  text:
-    settings: {lr: 0.003}
-  image:
-    settings: {lr: 0.001}
-  synthetic:
-    settings: {lr: 0.01}
-  ptb_small:
-    settings: {lr: 0.005}

@@ -3,12 +3,3 @@ citation: Chen et al., "Closing the Generalization Gap of Adaptive Gradient Meth
 version: 1
 search:
   partial: {linear: [0.0625, 0.5]}
-tasks:
-  text:
-    settings: {lr: 0.01, partial: 0.4}
-  image:
-    settings: {lr: 0.1}
-  synthetic:
-    settings: {lr: 0.1}
-  ptb_small:
-    settings: {lr: 0.03}

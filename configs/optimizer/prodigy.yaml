@@ -3,12 +3,3 @@ citation: 'Mishchenko and Defazio, "Prodigy: An Expeditiously Adaptive Parameter
 version: 1
 requires: prodigyopt
 decay: [decoupled]
-tasks:
-  text:
-    settings: {lr: 1.0}
-  image:
-    settings: {lr: 1.0}
-  synthetic:
-    settings: {lr: 1.0}
-  ptb_small:
-    settings: {d_coef: 0.1}

@@ -5,16 +5,13 @@ from pathlib import Path
 
 import pytest
 import torch
-import yaml
 
 import optimizers
-from optimizers.declarations import read_declaration
+from bench.config.builtin_names import names
+from bench.config.catalog import _read_builtin
 
 ROOT = Path(__file__).parents[2]
-CONFIGS = {
-    path.stem: yaml.safe_load(path.read_text(encoding="utf-8")) | read_declaration(path.stem)
-    for path in sorted((ROOT / "configs" / "optimizer").glob("*.yaml"))
-}
+CONFIGS = {name: _read_builtin("optimizer", name) for name in names("optimizer")}
 BUILT_IN = [
     pytest.param(
         name,

@@ -27,7 +27,7 @@ from bench.lab.engine import experiment_of
 from bench.launch.execute import execute
 from bench.launch.process_setup import keeping_freed_memory
 from bench.tasks import Task
-from bench.tasks.images import ImageClassifier
+from bench.tasks.images import ResNetClassifier
 from bench.tasks.language import LanguageModel
 from benchmarks.timing import header, row, spread
 from datamodules.images import ImageBatch
@@ -44,7 +44,7 @@ def task_and_batch(name: str, device: str) -> tuple[Task, object]:
             torch.randn(rows, 3, 32, 32, device=device),
             torch.randint(10, (rows,), device=device),
         )
-        return ImageClassifier(10, **settings).to(device), ImageBatch(images, labels)
+        return ResNetClassifier(10, **settings).to(device), ImageBatch(images, labels)
     words = torch.randint(10_000, (rows, settings.pop("length")), device=device)
     return LanguageModel(10_000, **settings).to(device), TextBatch(words, words, fresh=True)
 
@@ -74,7 +74,7 @@ def decoder_gradient(one_pass: bool) -> Work:
 
 
 def rule_step(name: str, device: str, width: int = 0, **switches: bool) -> Work:
-    task = ImageClassifier(10, width).to(device) if width else task_and_batch(name, device)[0]
+    task = ResNetClassifier(10, width).to(device) if width else task_and_batch(name, device)[0]
     optimizer = optimizers.create("amsgrad", task, weight_decay=1e-4)
     vars(optimizer).update(switches)
     for x in task.parameters():

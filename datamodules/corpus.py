@@ -21,23 +21,23 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # surrogates stand for the bytes th
 
 def sentences(folder: Path | None, split: str) -> Iterator[list[str]]:
     """The words of each line that has any. Without a folder, those of Penn Treebank."""
-    return _split(_ptb_lines(split) if folder is None else _lines(_path(folder, split)))
+    return _split(ptb_lines(split) if folder is None else lines_of(split_file(folder, split)))
 
 
 def fingerprint(folder: Path) -> str:
     """From a checksum of each split's words, which for Penn Treebank is the published one."""
-    paths = [_path(folder, split) for split in PTB_MD5]
+    paths = [split_file(folder, split) for split in PTB_MD5]
     return fingerprints.remembered("words", paths, lambda: map(_file_checksum, paths))
 
 
-def _path(folder: Path, split: str) -> Path:
+def split_file(folder: Path, split: str) -> Path:
     path = files.find(folder, {f"{split}.txt", f"ptb.{split}.txt"})
     if path is None:
         raise DataError(f"{folder} has no {split}.txt; a corpus needs train.txt, valid.txt and test.txt")
     return path
 
 
-def _ptb_lines(split: str) -> list[str]:
+def ptb_lines(split: str) -> list[str]:
     import treebank
 
     lines: list[str] = treebank.penn[split].split("\n")
@@ -49,7 +49,7 @@ def _ptb_lines(split: str) -> list[str]:
     return lines
 
 
-def _lines(path: Path) -> Iterator[str]:
+def lines_of(path: Path) -> Iterator[str]:
     with path.open(encoding="utf-8", errors="surrogateescape") as file:
         for number, line in enumerate(file, start=1):
             if _NOT_TEXT.search(line):
@@ -63,9 +63,9 @@ def _split(lines: Iterable[str]) -> Iterator[list[str]]:
 
 
 def _file_checksum(path: Path) -> str:
-    if not any(_split(_lines(path))):
+    if not any(_split(lines_of(path))):
         raise DataError(f"{path} has no words; give it text, one sentence a line")
-    return _checksum(_split(_lines(path)))
+    return _checksum(_split(lines_of(path)))
 
 
 def _checksum(text: Iterable[list[str]]) -> str:

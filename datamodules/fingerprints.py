@@ -20,18 +20,23 @@ def combine(checksums: Iterable[str]) -> str:
 
 def remembered(kind: str, paths: Iterable[Path | str], checksums: Callable[[], Iterable[str]]) -> str:
     """`combine(checksums())`, which must depend on nothing but `kind` and the files at `paths`."""
+    return noted(kind, paths, DIGITS, lambda: combine(checksums()))
+
+
+def noted(kind: str, paths: Iterable[Path | str], digits: int, compute: Callable[[], str]) -> str:
+    """Returns `compute()`, which is that many hexadecimal digits, or its earlier answer on these files."""
     settled = time.time() - SETTLING_SECONDS
     stamp, last_change = _stamp(kind, paths)
     note = files.cache_folder() / "fingerprints" / stamp
     with contextlib.suppress(OSError, ValueError):
-        if len(known := bytes.fromhex(note.read_text()).hex()) == DIGITS:
+        if len(known := bytes.fromhex(note.read_text()).hex()) == digits:
             return known
-    fingerprint = combine(checksums())
+    answer = compute()
     if last_change < settled:
         with contextlib.suppress(OSError):  # the files are then read again next time
             note.parent.mkdir(parents=True, exist_ok=True)
-            note.write_text(fingerprint)
-    return fingerprint
+            note.write_text(answer)
+    return answer
 
 
 def _stamp(kind: str, paths: Iterable[Path | str]) -> tuple[str, float]:

@@ -4,7 +4,6 @@ from abc import abstractmethod
 from collections.abc import Iterator
 
 import numpy as np
-import torch
 
 from datamodules.errors import DataError
 from datamodules.stepped import Batch, Split, SteppedData
@@ -32,13 +31,6 @@ class ShuffledData(SteppedData[Batch]):
                 "batch_size or add examples"
             )
         self._sizes = sizes
-
-    def _on_device(self, array: np.ndarray) -> torch.Tensor:
-        tensor = torch.from_numpy(np.ascontiguousarray(array))
-        # Only from pinned memory is a copy sure not to wait for the steps that the GPU has queued.
-        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(
-            self.device, non_blocking=True
-        )
 
     @property
     def training_size(self) -> int:

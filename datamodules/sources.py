@@ -4,14 +4,15 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
-from datamodules import cifar, classfolders, corpus, files, fingerprints
+from datamodules import cifar, classfolders, corpus, files, fingerprints, shards, text_bytes
 from datamodules.errors import DataError, reading
 
 __all__ = ["DataError", "Dataset", "Source", "identify"]
 
-Dataset = Literal["ptb", "cifar10", "cifar100", "any"]  # "any" is a folder that a user's own task reads
+# "ptb" is its words and "ptb_bytes" its bytes. "tokens" has no default, and a user's own task reads "any".
+Dataset = Literal["ptb", "ptb_bytes", "tokens", "cifar10", "cifar100", "any"]
 
 
 @dataclass(frozen=True)
@@ -34,17 +35,23 @@ def identify(dataset: Dataset, folder: Path | None = None) -> Source:
         with reading():
             folder = _existing(folder)
             return Source(folder.name, _all_files(folder), False, dataset, folder)
-    if dataset != "ptb" and dataset not in cifar.RELEASES:
-        raise DataError(f"there is no data set {dataset!r}; choose ptb, {' or '.join(cifar.RELEASES)}")
-    checksums = corpus.PTB_MD5.values() if dataset == "ptb" else [cifar.RELEASES[dataset].md5]
-    published = fingerprints.combine(checksums)
+    if dataset not in (known := [name for name in get_args(Dataset) if name != "any"]):
+        raise DataError(f"there is no data set {dataset!r}; choose one of {', '.join(known)}")
+    is_image = dataset in cifar.RELEASES
+    name = dataset if is_image else "ptb"
+    published = fingerprints.combine([cifar.RELEASES[dataset].md5] if is_image else corpus.PTB_MD5.values())
     if folder is None:
-        return Source(dataset, published, True, dataset, None)
+        if dataset == "tokens":
+            raise DataError(
+                "this task has no default data; set data= to a folder of FineWeb's shards, of train.bin and "
+                "val.bin, or of text (see docs/data.md)"
+            )
+        return Source(name, published, True, dataset, None)
     with reading():
         folder = _existing(folder)
-        fingerprint = corpus.fingerprint(folder) if dataset == "ptb" else _images(dataset, folder)
+        fingerprint = _images(dataset, folder) if is_image else _text(dataset, folder)
     canonical = fingerprint == published
-    return Source(dataset if canonical else _label(folder), fingerprint, canonical, dataset, folder)
+    return Source(name if canonical else _label(folder), fingerprint, canonical, dataset, folder)
 
 
 def _existing(folder: Path) -> Path:
@@ -65,6 +72,12 @@ def _all_files(folder: Path) -> str:
         (folder / path for path in shown),
         lambda: (f"{path.as_posix()!a}/{files.md5(folder / path)}" for path in shown),
     )
+
+
+def _text(dataset: str, folder: Path) -> str:
+    if dataset == "ptb":
+        return corpus.fingerprint(folder)
+    return shards.fingerprint(folder) if shards.has_shards(folder) else text_bytes.fingerprint(folder)
 
 
 def _images(dataset: str, folder: Path) -> str:

@@ -39,6 +39,13 @@ class SteppedData(LightningDataModule, ABC, Generic[Batch]):
         self.tensors = {name: tensor.to(device) for name, tensor in self.tensors.items()}
         return self
 
+    def _on_device(self, array: np.ndarray) -> torch.Tensor:
+        tensor = torch.from_numpy(np.ascontiguousarray(array))
+        # Only from pinned memory is a copy sure not to wait for the steps that the GPU has queued.
+        return (tensor.pin_memory() if self.device.type == "cuda" else tensor).to(
+            self.device, non_blocking=True
+        )
+
     @abstractmethod
     def _load(self) -> dict[str, torch.Tensor]:
         """The tensors to hold on the device. Raises `DataError` if the data cannot fill one batch."""

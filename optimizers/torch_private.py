@@ -35,6 +35,11 @@ def hook_tables(model: nn.Module) -> list[dict[int, Any]]:
     return [table for table in of_all + of_layers + of_weights if table]
 
 
+def onednn_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
+    """Returns x Wᵀ + b by oneDNN, with no gradient. Only some builds of torch have it."""
+    return _require(torch.ops.mkldnn, "_linear_pointwise")(x, weight, bias, "none", [], "")
+
+
 def has_step_hooks(optimizer: Optimizer) -> bool:
     return any(_require(optimizer, name) for name in STEP_HOOKS)
 

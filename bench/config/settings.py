@@ -128,7 +128,7 @@ class Placement(FolderOptions):
         default=True, description="false for the plain step: no graph, compiling or special kernel"
     )
     compile: bool | None = Field(
-        default=None, description="compile the optimizer's step; by default on long runs"
+        default=None, description="compile a rule's step and a transformer; by default on long runs"
     )
     checkpoint: Checkpoints = Field(default_factory=Checkpoints)
     wandb: WandbSettings = Field(default_factory=WandbSettings)

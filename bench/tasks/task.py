@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.parameter import is_lazy
 from torch.utils.data import Dataset
 
+from bench.config.catalog import find_task
 from bench.config.run_config import RunConfig
 from bench.errors import InputError
 from bench.metrics import USUAL_SCORES, Metric, Metrics, by_name, on_both_splits
@@ -86,6 +87,10 @@ class Task(nn.Module):
 
     def use_kernels(self, accelerator: str) -> list[str]:
         """Turns on the special kernels that the task has for this device, and returns their names."""
+        return []
+
+    def compilable_parts(self) -> list[nn.Module]:
+        """Returns the layers that gain from `torch.compile`."""
         return []
 
     def training_loss(self, batch: Any, carry: Carry, shared: torch.Generator) -> Loss:
@@ -200,6 +205,11 @@ def in_evaluation_mode(task: nn.Module) -> Iterator[None]:
     yield
     for part, mode in modes.items():
         part.training = mode
+
+
+def dataset_of(config: RunConfig) -> Any:
+    """Returns the data set that a built-in task's YAML file names."""
+    return find_task(config.task.name).dataset
 
 
 def ready(data: SteppedData[Any]) -> SteppedData[Any]:

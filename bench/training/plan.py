@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 # Weights times steps, from which a compiled rule saves more seconds than compiling it takes.
 COMPILING_PAYS = {"cpu": 2e10, "cuda": 1e12}
+COMPILING_A_MODEL_PAYS = 1e13  # weights times rows of all batches, on a GPU
 GRAPH_DEVICES = ("cuda",)
 
 
@@ -44,8 +45,14 @@ def plan_neural_step(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds, s
     placement, plan = run.placement, StepPlan()
     is_fused = set_fused(run.configuration.sources["optimizer"], optimizer, placement.fast)
     if placement.fast:
-        plan.kernels = task.use_kernels(placement.accelerator) + (["fused_optimizer"] if is_fused else [])
-        plan.graphs = _graphs(run, task, optimizer, kinds)
+        graphs = _graphs(run, task, optimizer, kinds)
+        if _compiles_model(run, task, steps, has_graphs=bool(graphs)):
+            for part in task.compilable_parts():
+                part.compile(dynamic=False)
+            plan.kernels = ["compiled_model"]
+        else:
+            plan.kernels, plan.graphs = task.use_kernels(placement.accelerator), graphs
+        plan.kernels += ["fused_optimizer"] * is_fused
     if isinstance(optimizer, RuleOptimizer):
         optimizer.regroups = plan.regrouped = placement.fast and optimizer.rule.elementwise
         optimizer.compiled = plan.compiled = placement.fast and _compiles(run, optimizer, steps)
@@ -68,6 +75,16 @@ def _compiles(run: Run, optimizer: RuleOptimizer, steps: int) -> bool:
     by_default = pays and placement.devices == placement.nodes == 1 and promises(optimizer.rule, "traceable")
     is_wanted = by_default if placement.compile is None else placement.compile
     return is_wanted and can_compile(placement.accelerator)
+
+
+def _compiles_model(run: Run, task: Task, steps: int, has_graphs: bool) -> bool:
+    """Whether to compile the task's layers. On a CPU its own kernels are as fast, and start at once."""
+    placement = run.placement
+    work = sum(x.numel() for x in task.parameters()) * steps * run.config.batch_size
+    pays = placement.accelerator == "cuda" and not has_graphs and work >= COMPILING_A_MODEL_PAYS
+    is_wanted = pays if placement.compile is None else placement.compile
+    can = bool(task.compilable_parts()) and not hook_tables(task)
+    return is_wanted and can and can_compile(placement.accelerator)
 
 
 def _graphs(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds) -> list[str]:

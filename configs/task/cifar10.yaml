@@ -1,5 +1,5 @@
 summary: ResNet-18 with a 3×3 stem on CIFAR-10, with random crops and flips; for GPUs
-class: bench.tasks.images:ImageClassifier
+class: bench.tasks.images:ResNetClassifier
 version: 1
 family: image
 dataset: cifar10

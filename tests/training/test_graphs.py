@@ -21,7 +21,7 @@ RECORDED_UPDATES = ["optimizer=sgdm", "optimizer=adagrad_norm", "optimizer=amsgr
 
 @pytest.fixture(params=["tiny_text", "tiny_images"])
 def arguments(request, monkeypatch):
-    for task in ("language.LanguageModel", "images.ImageClassifier"):  # the CPU's read values
+    for task in ("language.LanguageModel", "images.ResNetClassifier"):  # the CPU's read values
         monkeypatch.setattr(f"bench.tasks.{task}.use_kernels", lambda *_: [])
     emulate(monkeypatch)
     dropout = DROPOUT if request.param == "tiny_text" else []

@@ -1,0 +1,141 @@
+"""Token files, mapped and never loaded: the shards of modded-nanogpt and llm.c, and nanoGPT's bare files."""
+
+import bisect
+import functools
+import hashlib
+import itertools
+import re
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from datamodules import fingerprints
+from datamodules.errors import DataError, reading
+
+MAGIC, VERSION, HEADER_BYTES = 20240520, 1, 1024
+TOKEN = np.dtype("<u2")
+CHUNK_BYTES = 1 << 22
+READERS = 4
+MOST_MAPS = 256  # each holds a file open
+_NAME = re.compile(r"(?P<stem>(.*[_.-])?(?P<split>train|val|test)(id|idation)?)([_.-]?(?P<number>\d+))?\.bin")
+
+
+@dataclass(frozen=True)
+class Shard:
+    path: Path
+    offset: int  # of its first token, in bytes
+    size: int  # in tokens
+    modified: int
+    checksum: str
+    largest: int  # of its tokens
+
+
+class Joined:
+    """The tokens of several shards as one sequence, which can be sliced."""
+
+    def __init__(self, shards: list[Shard]) -> None:
+        self._shards = shards
+        self._starts = list(itertools.accumulate((shard.size for shard in shards), initial=0))
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def __getitem__(self, part: slice) -> np.ndarray:
+        start, stop, _ = part.indices(len(self))
+        holding = range(bisect.bisect(self._starts, start) - 1, bisect.bisect_left(self._starts, stop))
+        places = ((self._shards[index], self._starts[index]) for index in holding)
+        return np.concatenate([_mapped(shard)[max(start - at, 0) : stop - at] for shard, at in places])
+
+
+def has_shards(folder: Path) -> bool:
+    return bool(_token_files(folder))
+
+
+def find(folder: Path) -> dict[str, list[Shard]]:
+    """Returns the checked files of `train`, `val` and, if there are any, `test`, in order."""
+    paths = _paths(folder)
+    with ThreadPoolExecutor(READERS) as pool:
+        return {split: list(pool.map(_opened, own)) for split, own in paths.items()}
+
+
+def fingerprint(folder: Path) -> str:
+    found = find(folder)
+    return fingerprints.combine(f"{split} {shard.checksum}" for split in found for shard in found[split])
+
+
+def check_unchanged(shard: Shard) -> None:
+    """Refuses a file that was written to since it was opened. Its map would show the new tokens."""
+    with reading():
+        if shard.path.stat().st_mtime_ns != shard.modified:
+            raise DataError(f"{shard.path} changed during the run; run again once it is complete")
+
+
+def _token_files(folder: Path) -> list[Path]:
+    return [path for path in folder.iterdir() if path.suffix.lower() == ".bin" and path.name[0] != "."]
+
+
+def _paths(folder: Path) -> dict[str, list[Path]]:
+    named = {path: _NAME.fullmatch(path.name.lower()) for path in sorted(_token_files(folder))}
+    paths = {}
+    for split in ("train", "val", "test"):
+        own = {path: name for path, name in named.items() if name and name["split"] == split}
+        if len(sets := {(name["stem"], not name["number"]): path.name for path, name in own.items()}) > 1:
+            first, second, *_ = sets.values()
+            raise DataError(f"{folder} has both {first} and {second}; keep each data set in its own folder")
+        if own:
+            paths[split] = sorted(own, key=lambda path: int(own[path]["number"] or 0))
+        elif split != "test":
+            raise DataError(f"{folder} has no {split}.bin, and no shard such as fineweb_{split}_000000.bin")
+    return paths
+
+
+def _opened(path: Path) -> Shard:
+    status = path.stat()
+    offset = _header_length(path, status.st_size)
+    if status.st_size == offset:
+        raise DataError(f"{path} has no tokens; write or download it again")
+    note = fingerprints.noted("tokens", [path], fingerprints.DIGITS + 4, lambda: _scanned(path, offset))
+    size = (status.st_size - offset) // TOKEN.itemsize
+    return Shard(path, offset, size, status.st_mtime_ns, note[:-4], int(note[-4:], 16))
+
+
+def _header_length(path: Path, file_bytes: int) -> int:
+    """Checks the header against the file's length. Only nanoGPT's names, such as train.bin, need none."""
+    magic, version, tokens = [*np.fromfile(path, "<i4", min(3, file_bytes // 4)).tolist(), 0, 0, 0][:3]
+    if magic != MAGIC:
+        if not path.stem.isalpha():
+            raise DataError(f"{path} does not start with a shard's header, {MAGIC}; download it again")
+        if file_bytes % TOKEN.itemsize:
+            raise DataError(f"{path} has an odd number of bytes, so it is not 16-bit tokens; write it again")
+        return 0
+    if version != VERSION:
+        raise DataError(f"{path} is a shard of version {version}; only version {VERSION} can be read")
+    if file_bytes != (expected := HEADER_BYTES + TOKEN.itemsize * tokens):
+        raise DataError(
+            f"{path} has {file_bytes:,} bytes, but its header's {tokens:,} tokens need {expected:,}; "
+            "download it again"
+        )
+    return HEADER_BYTES
+
+
+def _scanned(path: Path, offset: int) -> str:
+    """Reads the whole file, and returns its tokens' checksum and then the largest, in hexadecimal."""
+    digest, largest = hashlib.sha256(), 0
+    with path.open("rb") as file:
+        file.seek(offset)
+        for index, chunk in enumerate(iter(lambda: file.read(CHUNK_BYTES), b"")):
+            tokens = np.frombuffer(chunk, TOKEN)
+            # Every second half of a wider number is all but zero.
+            if index == 0 and len(tokens) >= 64 and tokens[1::2].max() < min(4, tokens[::2].max()):
+                raise DataError(f"{path} holds numbers of more than 16 bits; save its tokens as numpy.uint16")
+            digest.update(chunk)
+            largest = max(largest, int(tokens.max()))
+    return f"{digest.hexdigest()[: fingerprints.DIGITS]}{largest:04x}"
+
+
+@functools.lru_cache(maxsize=MOST_MAPS)
+def _mapped(shard: Shard) -> np.ndarray:
+    check_unchanged(shard)
+    return np.asarray(np.memmap(shard.path, TOKEN, "r", shard.offset, (shard.size,)))

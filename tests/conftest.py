@@ -65,6 +65,20 @@ def tiny_images(tmp_path_factory):
     return (f"data={folder}", *sizes, "steps=8", "evaluations=2", "accelerator=cpu", "wandb.mode=disabled")
 
 
+TINY_TRANSFORMER = ("task.width=16", "task.depth=2", "task.head_width=8", "batch_size=8", "precision=32")
+BRIEF = ("optimizer=sgdm", "steps=8", "evaluations=2", "accelerator=cpu", "wandb.mode=disabled")
+
+
+@pytest.fixture(scope="session")
+def tiny_gpt(tiny_text):
+    return ("task=gpt_small", tiny_text[0], "task.context=8", *TINY_TRANSFORMER, *BRIEF)
+
+
+@pytest.fixture(scope="session")
+def tiny_vit(tiny_images):
+    return ("task=vit_cifar10", tiny_images[0], "task.patch=8", *TINY_TRANSFORMER, *BRIEF)
+
+
 @pytest.fixture
 def quick_plugins(monkeypatch):
     """Asks plug-ins about themselves in this process, which spares each test an import of torch."""

@@ -14,7 +14,7 @@ from tests.training.test_resume import DROPOUT, one_step_at_a_time
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("quick_plugins")]
 GPU = "accelerator=cuda"
-FAMILIES = pytest.mark.parametrize("family", ["tiny_text", "tiny_images"])
+FAMILIES = pytest.mark.parametrize("family", ["tiny_text", "tiny_images", "tiny_gpt", "tiny_vit"])
 
 
 @pytest.mark.parametrize("precision", ["32", "bf16", "fp16"])

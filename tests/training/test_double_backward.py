@@ -57,6 +57,8 @@ def test_adahessian_takes_a_plain_loops_steps(tmp_path):
         ("tiny_text", [METHODS[0], "accumulate=2", "task.weight_drop=0.2"]),
         ("tiny_text", [METHODS[1], "precision=bf16"]),
         ("tiny_images", [METHODS[0]]),
+        ("tiny_gpt", [METHODS[0]]),
+        ("tiny_vit", [METHODS[1], "precision=bf16"]),
         ("tiny_images", [METHODS[1], "precision=bf16"]),
         (None, [METHODS[0], f"task={AUTHORS}:Attending"]),
         *(

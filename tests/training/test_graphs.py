@@ -37,6 +37,15 @@ def test_graphs_of_all_but_the_update_change_no_bit(tmp_path, arguments, optimiz
     assert stored(tmp_path / "graphs") == stored(tmp_path / "plain")
 
 
+@pytest.mark.parametrize("family", ["tiny_gpt", "tiny_vit"])
+def test_a_transformers_graphs_change_no_bit(tmp_path, family, request, monkeypatch):
+    arguments = (*request.getfixturevalue(family), "optimizer=adamw", "clip=0.3")
+    run(tmp_path / "launched", *arguments)
+    emulate(monkeypatch)
+    assert run(tmp_path / "graphs", *arguments)["plan"]["graphs"] == MEASURED
+    assert stored(tmp_path / "graphs") == stored(tmp_path / "launched")
+
+
 @pytest.mark.parametrize("optimizer", RECORDED_UPDATES)
 def test_a_rules_graph_changes_only_the_rounding_and_resumes_exactly(tmp_path, arguments, optimizer):
     arguments += [optimizer, "optimizer.lr=0.0013"]

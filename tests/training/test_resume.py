@@ -47,6 +47,8 @@ def unbroken(tmp_path, quick_plugins):
         ("tiny_text", ["optimizer=adagrad_norm", "iterate=average", "steps=6"]),
         ("tiny_text", ["precision=fp16", "iterate=min_grad", "steps=6"]),
         ("tiny_images", ["iterate=random"]),
+        ("tiny_gpt", ["optimizer=muon", "steps=4"]),
+        ("tiny_vit", ["steps=4"]),
         ("tiny_images", ["task.width=12", "batch_size=32", "steps=2", "probes.strata=0"]),  # Winograd's
         (None, custom("Regression", f"optimizer={PLUGINS}:Noisy", "steps=6")),
         (None, custom("Regression", f"optimizer={PLUGINS}:Shifted", "steps=6")),

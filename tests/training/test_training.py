@@ -164,7 +164,7 @@ def test_batch_norm_is_refreshed_at_a_point_that_was_not_trained(tmp_path, argum
     assert fresh["metrics"]["test_loss"] == pytest.approx(0, abs=1e-5)
 
 
-@pytest.mark.parametrize("family", ["tiny_text", "tiny_images"])
+@pytest.mark.parametrize("family", ["tiny_text", "tiny_images", "tiny_gpt", "tiny_vit"])
 def test_measuring_does_not_change_the_run(tmp_path, family, request):
     arguments = request.getfixturevalue(family)
     if family == "tiny_text":
@@ -175,7 +175,7 @@ def test_measuring_does_not_change_the_run(tmp_path, family, request):
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
-@pytest.mark.parametrize("family", ["tiny_text", "tiny_images"])
+@pytest.mark.parametrize("family", ["tiny_text", "tiny_images", "tiny_gpt", "tiny_vit"])
 def test_half_precision_measures_what_fp32_does(tmp_path, family, precision, request):
     arguments = (*request.getfixturevalue(family), "steps=3", "optimizer=sgdm", "optimizer.lr=0.001")
     full, half = (run(tmp_path, *arguments, f"precision={each}")["metrics"] for each in ("32", precision))

@@ -1,0 +1,135 @@
+"""The GPT and the vision transformer, by themselves and in runs."""
+
+import math
+
+import pytest
+import torch
+
+from bench.errors import InputError
+from bench.tasks.images import TransformerClassifier
+from bench.tasks.next_token import CappedCrossEntropy, NextToken
+from bench.tasks.transformer import _turned, _turns
+from datamodules.images import ImageBatch
+from datamodules.windows import WindowBatch
+from tests.datamodules.test_windows import filled, shard
+from tests.launch.test_ranks import assert_agree
+from tests.running import launch, run, statuses, stored, weights
+
+pytestmark = pytest.mark.usefixtures("quick_plugins")
+BOTH = pytest.mark.parametrize("family", ["tiny_gpt", "tiny_vit"])
+SIZES = {"width": 16, "depth": 2, "head_width": 8}
+
+
+def randomized(task):
+    """Moves the weights off their zeros, at which most gradients vanish."""
+    torch.manual_seed(0)
+    for x in task.parameters():
+        x.data += 0.2 * torch.randn_like(x)
+    return task
+
+
+def gpt():
+    tokens = torch.randint(30, (3, 13), generator=torch.Generator().manual_seed(0))
+    task = NextToken(vocabulary=30, embedding_std=1.0, **SIZES)
+    return randomized(task), WindowBatch(tokens[:, :-1], tokens[:, 1:])
+
+
+def vit():
+    task = randomized(TransformerClassifier(5, patch=8, **SIZES))
+    return task, ImageBatch(torch.randn(3, 3, 32, 32), torch.tensor([0, 4, 2]))
+
+
+@pytest.mark.parametrize("has_kernels", [False, True])
+def test_a_token_sees_all_earlier_ones_and_no_later_one(has_kernels):
+    task, batch = gpt()
+    task.use_kernels("cpu" if has_kernels else "cuda")
+    logits = task.model(batch.inputs)
+    for place in range(12):
+        changed = batch.inputs.clone()
+        changed[0, place] = (changed[0, place] + 1) % 30
+        moved = (task.model(changed) != logits).any(dim=-1)
+        assert moved.tolist() == [[time >= place for time in range(12)], [False] * 12, [False] * 12]
+
+
+def test_the_tracks_model_has_its_number_of_weights():
+    with torch.device("meta"):
+        task = NextToken(vocabulary=50304, width=768, depth=12, head_width=128, embedding_std=1.0)
+    block = 12 * 768**2 + 9 * 768 + 2 * 768  # matrices, biases, gains
+    assert sum(x.numel() for x in task.parameters()) == 12 * block + 2 * 50304 * 768 + 50304 + 2 * 768
+
+
+def test_half_of_the_pairs_turn_at_speeds_from_1_to_1_in_1024():
+    heads = torch.tensor([1.0, 1, 1, 1, 0, 0, 0, 0]).expand(1, 4, 1, 8)
+    expected = [math.cos(3), math.cos(3 / 1024), 1, 1, -math.sin(3), -math.sin(3 / 1024), 0, 0]
+    assert _turned(heads, _turns(4, 8, heads))[0, 3, 0].tolist() == pytest.approx(expected, abs=1e-6)
+
+
+def test_logits_are_capped_at_15():
+    loss = CappedCrossEntropy()(torch.tensor([[[20.0, 0.0]]]), torch.tensor([[1]]))
+    assert loss.item() == pytest.approx(math.log(1 + math.exp(15 * 20 / 25)))
+
+
+@pytest.mark.parametrize("build", [gpt, vit])
+def test_the_kernels_give_torchs_own_loss_and_gradient(build, monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    task, batch = build()
+
+    def loss_and_gradient():
+        return [loss := task.loss(batch), *torch.autograd.grad(loss, list(task.parameters()))]
+
+    plain = loss_and_gradient()
+    assert "lean_layers" in task.use_kernels("cpu")
+    quick = loss_and_gradient()
+    torch.testing.assert_close(quick, plain, rtol=1e-3, atol=1e-5)
+    assert not all(map(torch.equal, quick, plain))
+
+
+@BOTH
+def test_two_ranks_and_accumulation_equal_one_device(tmp_path, family, request):
+    arguments = request.getfixturevalue(family)
+    metrics = run(tmp_path / "one", *arguments)["metrics"]
+    assert {"s", "avg_sq_grad_norm", "noise_variance", "min_sq_grad_norm"} <= metrics.keys()
+    assert statuses(launch(2, tmp_path / "two", *arguments)) == [0, 0]
+    assert_agree(tmp_path / "one", tmp_path / "two")
+    run(tmp_path / "parts", *arguments, "accumulate=2", "fast=false")
+    torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "one"), rtol=1e-3, atol=1e-5)
+
+
+def test_a_compiled_model_gives_the_plain_steps_result(tmp_path, tiny_gpt):
+    arguments = (*tiny_gpt, "optimizer=nesterov", "task.depth=1", "task.validation_tokens=64")
+    run(tmp_path / "plain", *arguments, "fast=false")
+    assert run(tmp_path / "fast", *arguments, "compile=true")["plan"]["kernels"] == ["compiled_model"]
+    assert stored(tmp_path / "fast")["metrics"] == pytest.approx(
+        stored(tmp_path / "plain")["metrics"], rel=1e-3
+    )
+    assert not torch.equal(weights(tmp_path / "fast"), weights(tmp_path / "plain"))
+
+
+def test_gpt_learns_a_cycle_from_shards(tmp_path):
+    cycle = [300, 7, 41, 500, 2] * 200
+    folder = filled(
+        tmp_path / "web", {"web_train_000001.bin": shard(cycle), "web_val_000000.bin": shard(cycle)}
+    )
+    sizes = (
+        *(f"task.{name}={size}" for name, size in SIZES.items()),
+        "task.context=8",
+        "task.vocabulary=512",
+    )
+    short = ("steps=40", "batch_size=4", "accumulate=2", "evaluations=2", "wandb.mode=disabled")
+    summary = run(
+        tmp_path, "task=gpt", f"data={folder}", "optimizer=adamw", "optimizer.lr=0.03", *sizes, *short
+    )
+    assert summary["data"] == "web" and summary["metrics"]["test_loss"] < 0.1
+
+
+@pytest.mark.parametrize(
+    ("family", "argument", "message"),
+    [
+        (None, "task=gpt", "no default data; set data="),
+        ("tiny_gpt", "task.width=12", "task.width=12 cannot be split into heads"),
+        ("tiny_vit", "task.patch=5", "task.patch=5 does not divide"),
+    ],
+)
+def test_what_cannot_run_is_refused(tmp_path, family, argument, message, request):
+    with pytest.raises(InputError, match=message):
+        run(tmp_path, *(request.getfixturevalue(family) if family else ()), argument)

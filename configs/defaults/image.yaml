@@ -12,6 +12,7 @@ muon: {lr: 0.003}
 nadam: {lr: 0.001}
 nadamw: {lr: 0.001}
 nesterov: {lr: 0.1}
+normuon: {lr: 0.003}
 padam: {lr: 0.1}
 prodigy: {lr: 1.0}
 radam: {lr: 0.001}
@@ -19,7 +20,9 @@ rmsprop: {lr: 0.001}
 schedule_free_adamw: {lr: 0.005, warmup_steps: 100}
 sgd: {lr: 0.3}
 sgdm: {lr: 0.1}
+shampoo: {lr: 0.001}
 soap: {lr: 0.003}
+sophia: {lr: 1.0e-4}
 torch_adagrad: {lr: 0.01}
 torch_amsgrad: {lr: 0.001}
 torch_rmsprop: {lr: 0.001}

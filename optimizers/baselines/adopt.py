@@ -27,5 +27,6 @@ class ADOPT(Rule):
     def direction(self, g: Tensor, t: int, m: Tensor, v: Tensor) -> Tensor:
         bound = (t - 1) ** 0.25
         m.lerp_((g / v.sqrt().clamp_min_(self.eps)).clamp_(-bound, bound), 1 - self.beta1)
-        v.add_((g * g).sub_(v).mul_(1 - self.beta2 + self.beta2 * (t == 1)))
+        beta2 = self.beta2 * (1 - 0.0 ** (t - 1))  # 0 at the first step, without a branch on t
+        v.add_((g * g).sub_(v).mul_(1 - beta2))
         return m

@@ -15,7 +15,10 @@ from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
 from bench.lab.noise import gaussian, keys_of
 from bench.lab.steppers import BatchedStepper
+from bench.seeding import seed_globals
+from datamodules.streams import stream
 from tests.lab.test_problems import PROBLEMS
+from tests.optimizers.driving import step_on
 
 # f(x) = x²/2 from x = 8 with no noise: the iterates are 8, 4, 2, 1 and, after the last step, ½.
 HALVING = ("task.dim=1", "task.distance=8", "task.noise=0", "optimizer=sgd", "optimizer.lr=0.5", "steps=4")
@@ -141,9 +144,9 @@ def test_each_optimizer_agrees_with_a_plain_loop_on_the_same_noise(plan, name):
     model = torch.nn.ParameterList([torch.full((5,), 10 / math.sqrt(5))])
     (x,), optimizer = model, optimizers.create(name, model, **experiment.hyper)
     getattr(optimizer, "train", lambda: None)()
-    for keys in keys_of(range(7, 8), range(12)):
-        x.grad = x.detach() + gaussian(keys, 5)[0]
-        optimizer.step()
+    for t, keys in enumerate(keys_of(range(7, 8), range(12)), 1):
+        seed_globals(stream(7, "optimizer", t), x.device)
+        step_on(optimizer, lambda keys=keys: (x * (x / 2 + gaussian(keys, 5)[0])).sum())
     getattr(optimizer, "eval", lambda: None)()
     found = simulate(experiment, range(6, 9))
     assert found["test_loss"][1] == pytest.approx(float(x.detach().square().sum() / 2), rel=1e-5)

@@ -47,6 +47,20 @@ def test_devices_2_agrees_with_one_device_and_logs_one_wandb_run(tmp_path, tiny_
     assert len(list((tmp_path / "two").rglob("*.wandb"))) == 1
 
 
+def test_sam_on_two_devices_ascends_along_the_whole_batchs_gradient(tmp_path, tiny_text):
+    arguments = (
+        *tiny_text,
+        "optimizer=sam",
+        "optimizer.eps=1e-3",
+        "optimizer.lr=0.05",
+        "optimizer.rho=1",
+        "steps=6",
+    )
+    run(tmp_path / "one", *arguments)
+    run(tmp_path / "two", *arguments, "devices=2")
+    assert_agree(tmp_path / "one", tmp_path / "two")
+
+
 def test_two_nodes_as_two_torchrun_launchers(tmp_path, tiny_text):
     run(tmp_path / "one", *tiny_text, *DESCENT)
     arguments = merged(*tiny_text, *DESCENT, f"results={tmp_path / 'two'}", "checkpoint.keep=true", "nodes=2")

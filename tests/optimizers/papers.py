@@ -81,6 +81,45 @@ def lion(gradients, lr, beta1, beta2):
         m = beta2 * m + (1 - beta2) * g
 
 
+def signum(gradients, lr, momentum):
+    m = 0
+    for g in gradients:
+        m = momentum * m + (1 - momentum) * g
+        yield lr * np.sign(m)
+
+
+def ademamix(gradients, lr, beta1, beta2, beta3, alpha, warmup_steps, eps):
+    m1 = m2 = v = 0
+    for t, g in enumerate(gradients, 1):
+        share, start, end = t / warmup_steps, np.log(beta1), np.log(beta3)
+        slow = np.exp(start * end / ((1 - share) * end + share * start)) if share < 1 else beta3
+        m1 = beta1 * m1 + (1 - beta1) * g
+        m2 = slow * m2 + (1 - slow) * g
+        v = beta2 * v + (1 - beta2) * g**2
+        mixed = m1 / (1 - beta1**t) + min(share * alpha, alpha) * m2
+        yield lr * mixed / (np.sqrt(v / (1 - beta2**t)) + eps)
+
+
+def adopt(gradients, lr, beta1, beta2, eps):
+    m, v = 0, next(gradients) ** 2
+    yield 0
+    for t, g in enumerate(gradients, 1):
+        m = beta1 * m + (1 - beta1) * np.clip(g / np.maximum(np.sqrt(v), eps), -(t**0.25), t**0.25)
+        yield lr * m
+        v = beta2 * v + (1 - beta2) * g**2
+
+
+def mars(gradients, lr, beta1, beta2, gamma, eps, starts=(6, 10)):
+    """`starts` are the places in g at which another tensor begins."""
+    m = v = previous = 0
+    for t, g in enumerate(gradients, 1):
+        c, previous = g + gamma * beta1 / (1 - beta1) * (g - previous), g
+        c = np.concatenate([part / max(np.linalg.norm(part), 1) for part in np.split(c, starts)])
+        m = beta1 * m + (1 - beta1) * c
+        v = beta2 * v + (1 - beta2) * c**2
+        yield lr * m / (1 - beta1**t) / (np.sqrt(v / (1 - beta2**t)) + eps)
+
+
 def soap(gradients, lr, beta1, beta2, eps, frequency):
     """For one matrix. The first gradient only sets the bases."""
     first, *rest = gradients

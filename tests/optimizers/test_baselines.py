@@ -10,7 +10,7 @@ from torch import nn, optim
 
 import optimizers
 from tests.optimizers import papers
-from tests.optimizers.driving import BUILT_IN, ROOT, feed, normal
+from tests.optimizers.driving import BUILT_IN, ROOT, feed, normal, step_on
 
 OUR_BETAS, THEIR_BETAS = {"beta1": 0.7, "beta2": 0.8, "eps": 0.01}, {"betas": (0.7, 0.8), "eps": 0.01}
 MUON = functools.partial(optim.Muon, adjust_lr_fn="match_rms_adamw")
@@ -66,7 +66,7 @@ def test_a_convolution_is_a_matrix_of_one_row_a_filter(name, cls, layout):
     torch.testing.assert_close(found, expected)
 
 
-@pytest.mark.parametrize("name", ["muon", "soap"])
+@pytest.mark.parametrize("name", ["muon", "soap", "normuon"])
 def test_matrix_methods_are_adamw_on_a_vector(name):
     both = {"lr": 0.02, "weight_decay": 0.1}
     found = feed(optimizers.create(name, [normal(5)], **both, **OUR_BETAS), normal(20, 5))
@@ -95,15 +95,16 @@ def test_soap_follows_the_paper_for_100_steps():
     np.testing.assert_allclose(found, x.flatten(), atol=1e-9)
 
 
-def test_soap_has_no_factor_for_a_vocabulary_or_a_long_side():
+@pytest.mark.parametrize("name", ["soap", "shampoo"])
+def test_a_vocabulary_or_a_long_side_has_no_factor(name):
     model = LanguageModel()
-    optimizer = optimizers.create("soap", model, max_dim=10)
+    optimizer = optimizers.create(name, model, max_dim=10)
     feed(optimizer, normal(1, sum(x.numel() for x in model.parameters())))
     assert list(optimizer.state[model.embedding.weight]["factors"]) == [1]  # of 9 × 4
     assert list(optimizer.state[model.lstm.weight_hh_l0]["factors"]) == [1]  # of 16 × 4
 
 
-@pytest.mark.parametrize("name", ["soap", "muon", "adafactor"])
+@pytest.mark.parametrize("name", ["soap", "muon", "adafactor", "shampoo", "normuon", "psgd_kron"])
 def test_a_gradient_that_is_not_finite_reaches_the_weights(name):
     assert feed(optimizers.create(name, [normal(3, 3)]), torch.full((12, 9), torch.nan)).isnan().all()
 
@@ -118,11 +119,10 @@ def test_frozen_parameters_are_left_out_and_tied_ones_count_once(name):
 
 @pytest.mark.parametrize("name", BUILT_IN)
 def test_each_descends_on_one_vector_and_prints_nothing(name, capsys):
-    x = torch.ones(5)
+    x = torch.ones(5, requires_grad=True)
     optimizer = optimizers.create(name, [x], weight_decay=1e-4)
     for _ in range(10):
-        x.grad = x.clone()
-        optimizer.step()
+        step_on(optimizer, lambda: x.square().sum() / 2)
     assert x.norm() < torch.ones(5).norm()
     assert capsys.readouterr() == ("", "")
 

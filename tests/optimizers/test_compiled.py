@@ -43,7 +43,8 @@ def test_each_rule_compiles_once_whatever_its_step_size_and_shapes():
         with torch.compiler.set_stance(force_backend=counter):
             compiled = scheduled_run(name, compiled=True)
         torch.testing.assert_close(compiled, scheduled_run(name, compiled=False))
-        assert counter.frame_count - before == (2 if name == "adagrad_norm" else 1), name  # and its norm
+        # adagrad_norm also compiles its norm, and mars, which is not elementwise, each number of dimensions.
+        assert counter.frame_count - before == (2 if name in ("adagrad_norm", "mars") else 1), name
     torch.compiler.reset()
 
 

@@ -10,9 +10,7 @@ import optimizers
 from bench.config.builtin_names import names
 from bench.config.catalog import find_task
 from optimizers.validation import checked_value
-from tests.optimizers.driving import BUILT_IN, CONFIGS, ROOT
-
-DECOUPLED = ["adamw", "nadamw", "adafactor", "lion", "muon", "soap", "schedule_free_adamw", "prodigy"]
+from tests.optimizers.driving import BUILT_IN, CONFIGS, DECOUPLED, ROOT
 
 
 def test_each_registered_optimizer_has_a_file():
@@ -24,7 +22,7 @@ def test_each_registered_optimizer_has_a_file():
 @pytest.mark.parametrize("name", CONFIGS)
 def test_settings_and_limits_are_the_sources(name):
     config, source = CONFIGS[name], optimizers.describe(name)
-    assert set(config) - {"kind", "name", "source", "requires", "decay", "search"} == {
+    assert set(config) - {"kind", "name", "source", "requires", "decay", "search", "needs_graph"} == {
         "summary",
         "citation",
         "version",
@@ -37,6 +35,7 @@ def test_settings_and_limits_are_the_sources(name):
     assert json.dumps(config["settings"], sort_keys=True) == json.dumps(source["settings"], sort_keys=True)
     assert (config["limits"], config["roles"]) == (source["limits"], source["roles"])
     assert config["settings"]["weight_decay"] == 0
+    assert config.get("needs_graph", False) == source["needs_graph"]
 
 
 @pytest.mark.parametrize("name", CONFIGS)

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 import optimizers
 from bench.tasks.lstm import LSTM
 from bench.tasks.resnet import ResNet18
-from tests.optimizers.driving import BUILT_IN
+from tests.optimizers.driving import BUILT_IN, step_on
 from tests.tasks.test_models import NO_DROPOUT
 
 
@@ -29,10 +29,7 @@ def test_a_few_steps_lower_the_loss(name, family):
     optimizer = optimizers.create(name, model)
     start = loss().item()
     for _ in range(3):
-        model.zero_grad()
-        loss().backward()
-        torch.nn.utils.clip_grad_norm_(model.parameters(), 0.25)
-        optimizer.step()
+        step_on(optimizer, loss, clip=0.25)
     with optimizers.evaluating(optimizer):
         assert loss().item() < start
 

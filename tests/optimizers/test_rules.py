@@ -4,7 +4,7 @@ import torch
 
 import optimizers
 from tests.optimizers import papers
-from tests.optimizers.driving import RULES, feed, normal
+from tests.optimizers.driving import DECOUPLED, RULES, feed, normal
 
 BETAS = {"beta1": 0.8, "beta2": 0.9}
 CASES = [
@@ -22,6 +22,10 @@ CASES = [
     ("yogi", {**BETAS, "eps": 0.01, "v0": 0.1}),
     ("adabelief", {**BETAS, "eps": 0.01}),
     ("lion", BETAS),
+    ("signum", {"momentum": 0.8}),
+    ("ademamix", {**BETAS, "beta3": 0.99, "alpha": 5.0, "warmup_steps": 60, "eps": 0.01}),
+    ("adopt", {**BETAS, "eps": 0.5}),
+    ("mars", {**BETAS, "gamma": 0.1, "eps": 0.01}),
 ]
 
 
@@ -34,7 +38,7 @@ def test_every_rule_has_a_transcription():
 @pytest.mark.parametrize("name, hyper", CASES)
 def test_100_steps_follow_the_paper(name, hyper, weight_decay, dtype, tolerance):
     start, gradients = normal(11), normal(100, 11, seed=1) * normal(100, 1, seed=2).exp()
-    coupled, decoupled = (0, weight_decay) if name == "lion" else (weight_decay, 0)
+    coupled, decoupled = (0, weight_decay) if name in DECOUPLED else (weight_decay, 0)
     x = start.numpy().copy()
     for move in getattr(papers, name)((g + coupled * x for g in gradients.numpy()), lr=0.03, **hyper):
         x -= move + 0.03 * decoupled * x

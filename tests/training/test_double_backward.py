@@ -58,6 +58,9 @@ def test_adahessian_takes_a_plain_loops_steps(tmp_path):
         ("tiny_text", [METHODS[1], "precision=bf16"]),
         ("tiny_images", [METHODS[0]]),
         ("tiny_images", [METHODS[1], "precision=bf16"]),
+        ("tiny_text", ["optimizer=adahessian", "accumulate=2"]),
+        ("tiny_images", ["optimizer=sophia", "precision=bf16"]),
+        (None, ["optimizer=adahessian", "task=reddi"]),
         (None, [METHODS[0], f"task={AUTHORS}:Attending"]),
         *(
             (None, [METHODS[1], f"task={name}"])

@@ -52,6 +52,10 @@ def unbroken(tmp_path, quick_plugins):
         (None, custom("Regression", f"optimizer={PLUGINS}:Shifted", "steps=6")),
         (None, custom("Regression", f"optimizer={PLUGINS}:Forgetful", "steps=6")),
         (None, custom("Regression", f"optimizer={PLUGINS}:Wrapper", "steps=6")),
+        ("tiny_text", ["optimizer=sophia", "optimizer.frequency=2", "steps=4"]),
+        ("tiny_text", ["optimizer=shampoo", "optimizer.frequency=2", "steps=4"]),
+        ("tiny_images", ["optimizer=psgd_kron", "steps=3"]),
+        ("tiny_images", ["optimizer=sam", "steps=3"]),
         (None, custom("Regression", "optimizer=torch.optim:LBFGS", "optimizer.max_iter=3", "steps=6")),
     ],
 )

@@ -25,6 +25,8 @@ from bench.training.clock import Clock
 from bench.training.fast.graphs import Graphs, RecordedUpdate
 from bench.training.plan import StepPlan
 from benchmarks.timing import header, row, spread
+from optimizers.baselines.sam import SAM
+from optimizers.stepping import declares_graph
 
 WEIGHT_DECAY = 5e-4
 STEPS = 10  # a round holds one of SOAP's refreshes
@@ -87,6 +89,9 @@ def every_optimizer(kind: str, options: argparse.Namespace) -> None:
             optimizer = optimizers.create(name, model, weight_decay=WEIGHT_DECAY)
         except optimizers.OptimizerError as error:
             row(f"`{name}`", str(error), "", "", "")
+            continue
+        if declares_graph(optimizer) or isinstance(optimizer, SAM):
+            row(f"`{name}`", "not timed: its step makes a pass through the model", "", "", "")
             continue
         times, first = measure(model, optimizer, options.rounds)
         size, weights = state_bytes(optimizer.state), state_bytes(list(model.parameters()))

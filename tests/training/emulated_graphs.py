@@ -27,7 +27,7 @@ class Graph(TorchDispatchMode):
             if isinstance(tensor, torch.Tensor):
                 self.overwritten.append((tensor, tensor.detach().clone()))
         result = operation(*arguments, **options)
-        if not operation.is_view and operation.namespace == "aten":
+        if not operation.is_view and operation.namespace in ("aten", "mkldnn"):
             fixed = tree_map_only(torch.Tensor, lambda tensor: tensor.data, (arguments, options, result))
             self.calls.append((operation, torch.is_grad_enabled(), *fixed))
         return result

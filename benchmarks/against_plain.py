@@ -2,10 +2,10 @@
 
     python -m benchmarks.against_plain [work ...] [--device cuda] [--images FOLDER] [--repeats 3]
 
-The works are resnet, lstm and seeds. Each side is a command of its own, timed from start to exit, and the
-sides take turns. Both train by SGD with momentum, whose mathematics they share. On a CPU the plain script
-is in fp32, and on a GPU in bf16 autocast. `--images` is a folder for `data=`, where CIFAR-10 cannot be
-downloaded.
+The works are resnet, lstm, seeds, gpt and wide_gpt. Each side is a command of its own, timed from start to
+exit, and the sides take turns. Both train by SGD with momentum, whose mathematics they share. On a CPU the
+plain script is in fp32, and on a GPU in bf16 autocast. The plain GPT is compiled. `--images` is a folder for
+`data=`, where CIFAR-10 cannot be downloaded.
 """
 
 import argparse
@@ -25,10 +25,12 @@ from benchmarks.timing import ROOT, adabench, header, row, spread, timed
 
 SEEDS = 16
 STEPS = {
-    "cpu": {"resnet": 40, "lstm": 40, "seeds": 1200},
-    "cuda": {"resnet": 2106, "lstm": 1989, "seeds": 1200},
+    "cpu": {"resnet": 40, "lstm": 40, "seeds": 1200, "gpt": 600, "wide_gpt": 100},
+    "cuda": {"resnet": 2106, "lstm": 1989, "seeds": 1200, "gpt": 600, "wide_gpt": 600},
 }
 TITLES = {"resnet": "ResNet-18", "lstm": "the full LSTM", "seeds": "seeds of `ptb_small`"}
+TITLES |= {"gpt": "`gpt_small`", "wide_gpt": "`gpt_small` at width 256 and context 128"}
+SCORES = ("test_perplexity", "test_accuracy", "test_loss")
 
 
 @dataclass
@@ -58,11 +60,17 @@ class Work:
                 ["task=cifar10", *([f"data={folder}"] if folder else [])],
                 ["resnet.py", arrays],
             )
+        elif name.endswith("gpt"):
+            sizes = {"width": 256, "context": 128} if name == "wide_gpt" else {}
+            folder = inputs.text(scratch, is_cut and bool(sizes))
+            self.ours = ["task=gpt_small", f"data={folder}", *(f"task.{key}={sizes[key]}" for key in sizes)]
+            self.ours += ["optimizer.lr=0.1", "optimizer.momentum=0.9"]
+            self.plain = ["gpt.py", folder, *(f"--{key}={size}" for key, size in sizes.items())]
         else:
             folder, small = inputs.text(scratch, is_cut), ["--small"] * (name == "seeds")
             self.ours = ["task=ptb_small" if small else "task=ptb", *[f"data={folder}"] * is_cut]
             self.plain = ["lstm.py", folder, *small]
-        shared = {"steps": self.steps, "evaluations": 4 if name == "seeds" else 2}
+        shared = {"steps": self.steps, "evaluations": 4 if name in ("seeds", "gpt") else 2}
         shared |= {"batch_size": options.batch_size} if options.batch_size else {}
         self.ours += ["optimizer=sgdm", f"accelerator={options.device}", *options.set]
         self.ours += [f"{key}={value}" for key, value in shared.items()]
@@ -75,7 +83,7 @@ class Work:
         seconds, megabytes, output = timed(adabench(*command, *self.ours, results, *more))
         runs = output.get("runs", [output])
         share = statistics.median(run["timing"]["diagnostics"] / run["timing"]["training"] for run in runs)
-        scores = [run["metrics"].get("test_perplexity") or run["metrics"]["test_accuracy"] for run in runs]
+        scores = [next(filter(None, map(run["metrics"].get, SCORES))) for run in runs]
         return self._timing(seconds, share, megabytes, runs, scores)
 
     def time_plain(self) -> Timing:

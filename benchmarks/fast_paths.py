@@ -29,9 +29,11 @@ from bench.launch.process_setup import keeping_freed_memory
 from bench.tasks import Task
 from bench.tasks.images import ResNetClassifier
 from bench.tasks.language import LanguageModel
+from bench.tasks.next_token import DATA_SETTINGS, NextToken
 from benchmarks.timing import header, row, spread
 from datamodules.images import ImageBatch
 from datamodules.text import TextBatch
+from datamodules.windows import WindowBatch
 
 Work = Callable[[], object]
 
@@ -45,14 +47,20 @@ def task_and_batch(name: str, device: str) -> tuple[Task, object]:
             torch.randint(10, (rows,), device=device),
         )
         return ResNetClassifier(10, **settings).to(device), ImageBatch(images, labels)
+    if spec.family == "transformer":
+        tokens = torch.randint(settings["vocabulary"], (rows, settings["context"]), device=device)
+        model = {key: value for key, value in settings.items() if key not in DATA_SETTINGS}
+        return NextToken(**model).to(device), WindowBatch(tokens, tokens)
     words = torch.randint(10_000, (rows, settings.pop("length")), device=device)
     return LanguageModel(10_000, **settings).to(device), TextBatch(words, words, fresh=True)
 
 
-def gradient(name: str, device: str, kernels: bool) -> Work:
+def gradient(name: str, device: str, kernels: bool, instructions: str = "AVX2") -> Work:
     (task, batch), masks = task_and_batch(name, device), torch.Generator(device)
     if kernels:
-        with mock.patch("torch.backends.cpu.get_cpu_capability", lambda: "AVX2"):  # whatever this one has
+        with mock.patch(
+            "torch.backends.cpu.get_cpu_capability", lambda: instructions
+        ):  # whatever this one has
             task.use_kernels(device)
 
     def work() -> None:
@@ -117,6 +125,11 @@ def paths(device: str) -> dict[str, tuple[str, Callable[[bool], Work]]]:
         "pieces": ("`amsgrad`'s step on `ptb`", lambda on: rule_step("ptb", device, regroups=on)),
         "winograd": ("a gradient of `cifar10`", lambda on: gradient("cifar10", device, on)),
         "one_pass_softmax": ("the gradient of `ptb_small`'s decoder", decoder_gradient),
+        "lean_layers": ("a gradient of `gpt_small`", lambda on: gradient("gpt_small", device, on)),
+        "onednn_linear": (
+            "the same, with `lean_layers`",
+            lambda on: gradient("gpt_small", device, True, "AVX512" if on else "AVX2"),
+        ),
         "kept_memory": ("a gradient of `cifar10`", lambda _: gradient("cifar10", device, False)),
     }
 

@@ -38,6 +38,7 @@ def main() -> int:
         "Tests": ["pytest", "-m", "gpu", "-n", "6", "-q", "-rfEs", *tests],
         "ResNet-18": [*against_plain, "resnet", "--repeats=2", *(f"--images={each}" for each in images)],
         "The LSTM": [*against_plain, "lstm", "--repeats=2"],
+        "The GPT": [*against_plain, "gpt", "wide_gpt", "--repeats=1"],
         "Many seeds": [*against_plain, "seeds", "--repeats=1"],
         "ResNet-18's diagnostics": [
             *diagnostics,

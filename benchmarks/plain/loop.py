@@ -1,4 +1,4 @@
-"""The training loop of both plain scripts. It prints the test score and its times as JSON."""
+"""The training loop of the plain scripts. It prints the test score and its times as JSON."""
 
 import argparse
 import copy
@@ -19,6 +19,8 @@ def arguments(description: str) -> argparse.Namespace:
     parser.add_argument("--mixed", action="store_true", help="bf16 autocast")
     parser.add_argument("--channels-last", action="store_true", help="on a CPU too")
     parser.add_argument("--small", action="store_true", help="the recipe of ptb_small")
+    parser.add_argument("--width", type=int, help="of the GPT")
+    parser.add_argument("--context", type=int)
     options = parser.parse_args()
     torch.manual_seed(options.seed)
     torch.backends.cudnn.benchmark = True

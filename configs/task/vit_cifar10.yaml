@@ -1,7 +1,7 @@
 summary: A 6-layer vision transformer on CIFAR-10, with random crops and flips; for GPUs
 class: bench.tasks.images:TransformerClassifier
 version: 1
-family: transformer
+family: image
 dataset: cifar10
 objective: val_accuracy
 bf16_is_faster_on: [cuda]

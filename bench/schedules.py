@@ -13,7 +13,7 @@ from bench.errors import InputError
 def lr_factor(schedule: Choice, taken: int, total: int, dimension: int) -> float:
     """Returns the multiple of the optimizer's step size for the step after `taken` of `total`."""
     settings = schedule.settings
-    warmup = settings["warmup"]
+    warmup = settings["warmup"] if settings["warmup"] >= 1 else round(settings["warmup"] * total)
     rise = min(1.0, (taken + 1) / warmup) if warmup else 1.0
     match schedule.name:
         case "step":
@@ -21,6 +21,8 @@ def lr_factor(schedule: Choice, taken: int, total: int, dimension: int) -> float
             return rise * settings["gamma"] ** passed
         case "cosine" if taken >= warmup:
             return (1 + math.cos(math.pi * (taken - warmup) / (total - warmup))) / 2
+        case "wsd":
+            return rise * min(1.0, (1 - taken / total) / settings["decay"])
         case "zhou":
             return rise * dimension**-0.5 * total ** -(0.25 + settings["s"] / 2)
     return rise

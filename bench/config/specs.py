@@ -27,6 +27,9 @@ class Spec:
     optional: list[str] = field(default_factory=list)  # those that enter the id only when they are changed
     limits: dict[str, Limit] = field(default_factory=dict)
     whole: list[str] = field(default_factory=list)  # the settings that are annotated as whole numbers
+    steps_or_fraction: list[str] = field(
+        default_factory=list
+    )  # from 1 up whole steps, else a share of the run
     files: dict[str, str] = field(default_factory=dict)  # a plug-in's source files, with their hashes
     packages: dict[str, str] = field(default_factory=dict)  # those that it imports, with their versions
     modules: dict[str, str] = field(default_factory=dict)  # the user's top-level modules that it imports
@@ -66,9 +69,23 @@ class Spec:
             items = value if isinstance(value, list) else [value]
             if any(isinstance(item, float) and not math.isfinite(item) for item in items):
                 raise ValueError("finite")  # JSON cannot store it
+            if key in self.steps_or_fraction:
+                return _steps_or_fraction(value, self.limits.get(key))
             return checked_value(value, self.settings.get(key), self.limits.get(key))
         except ValueError as error:
             raise InputError(f"{spell(f'{self.kind}.{key}', value)}: the value should be {error}.") from None
+
+
+def _steps_or_fraction(value: Any, limit: Limit | None) -> float:
+    """Returns a number of steps as an `int`, and a fraction of the run as it is."""
+    expected = "a whole number of steps, or a fraction of the run in [0, 1)"
+    try:
+        number = checked_value(value, 0.0, limit)
+    except ValueError:
+        raise ValueError(expected) from None
+    if number > 1 and number % 1:
+        raise ValueError(expected)
+    return number if number % 1 else int(number)
 
 
 @dataclass(frozen=True, kw_only=True)

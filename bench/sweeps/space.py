@@ -138,6 +138,11 @@ def _written_range(key: str, written: Any, block: Block, schedule: Spec) -> Rang
     if not is_pair or not least < values[0] < values[1] < most:
         given = spell(f"search.{name}.{form}", values)
         raise InputError(f"{given}: give [low,high] with {least} < low < high < {most}.")
+    if key.removeprefix("schedule.") in schedule.steps_or_fraction:
+        is_whole = values[1] > 1
+        if values[1] == 1 or (is_whole and values[0] % 1):
+            given = spell(f"search.{name}.{form}", values)
+            raise InputError(f"{given}: give whole steps, as [0,200], or fractions below 1, as [0,0.2].")
     return Range(form, values, is_whole)
 
 

@@ -148,6 +148,16 @@ def test_whole_numbers_are_searched_as_such():
 
 
 @pytest.mark.usefixtures("in_this_process")
+def test_the_warmup_can_be_searched_as_a_fraction(tmp_path):
+    ranges = ["schedule=wsd", "search.schedule.warmup.linear=[0,0.2]", "search.lr.log=[0.01,0.1]"]
+    found = document("tune", tmp_path, *QUADRATIC, "optimizer=sgd", *ranges, "trials=4", "seeds=1")
+    warmups = [run["config"]["schedule"]["warmup"] for run in found["trials"]]
+    assert warmups[0] == 0.1
+    assert len(set(warmups)) > 2
+    assert all(0 <= warmup <= 0.2 for warmup in warmups)
+
+
+@pytest.mark.usefixtures("in_this_process")
 def test_the_recipe_can_be_searched_and_the_winners_command_makes_it_again(tmp_path):
     ranges = ["search.clip.log=[0.1,10]", "search.schedule.warmup.linear=[0,8]", "schedule=step"]
     ranges += ["search.schedule.gamma.log=[0.01,1]", "search.schedule.milestones.0.linear=[0.1,0.7]"]
@@ -351,7 +361,12 @@ def test_ranges_for_one_optimizer_in_a_file_and_on_the_command_line(tmp_path):
         ("search.warmup.linear=[0,9]", "Did you mean 'schedule.warmup'"),
         ("search.schedule.gamma.log=[0.1,1]", "Did you mean 'schedule.warmup'"),
         ("search.schedule.warmup=[0,9]", "search.schedule.warmup.log=[low,high]"),
-        ("search.schedule.warmup.linear=[-5,5]", "a whole number in [0, inf)"),
+        ("search.schedule.warmup.linear=[-5,5]", "a whole number of steps, or a fraction"),
+        ("search.schedule.warmup.linear=[0.1,20]", "or fractions below 1"),
+        ("search.schedule.warmup.linear=[0,1]", "or fractions below 1"),
+        ("search.schedule.warmup.linear=[0,1.5]", "a whole number of steps, or a fraction"),
+        ("schedule.warmup=1.5", "a whole number of steps, or a fraction"),
+        ("schedule=wsd schedule.decay=0", "in (0, 1]"),
         ("search.clip.linear=[-1,1]", "clip=-1: the value should be greater than 0"),
         ("search.clip.log=[1,2] clip=1", "both a value and a range"),
         ("optimizer=torch.optim:Adam search.betas.0.linear=[0,2]", "should be a number in [0, 1)"),

@@ -63,6 +63,13 @@ def test_weight_decay_comes_once_after_clipping_and_is_not_measured(tmp_path):
     [
         ({"name": "constant", "warmup": 2}, [0.5, 1, 1, 1]),
         ({"name": "cosine", "warmup": 2}, [0.5, 1, 1, 0.5]),
+        ({"name": "constant", "warmup": 0.75}, [1 / 3, 2 / 3, 1, 1]),
+        ({"name": "constant", "warmup": 0.1}, [1, 1, 1, 1]),  # 0.4 steps
+        ({"name": "cosine", "warmup": 0.5}, [0.5, 1, 1, 0.5]),
+        ({"name": "cosine", "warmup": 0.99}, [0.25, 0.5, 0.75, 1]),
+        ({"name": "wsd", "warmup": 0, "decay": 0.7}, [1, 1, 5 / 7, 2.5 / 7]),
+        ({"name": "wsd", "warmup": 0.5, "decay": 0.5}, [0.5, 1, 1, 0.5]),
+        ({"name": "wsd", "warmup": 3, "decay": 1}, [1 / 3, 2 / 3 * 0.75, 0.5, 0.25]),
         ({"name": "step", "warmup": 0, "milestones": [0.5, 0.75], "gamma": 0.1}, [1, 1, 0.1, 0.01]),
         ({"name": "zhou", "warmup": 0, "s": 0.5}, [1 / 6] * 4),  # √9 · √4
     ],

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from optimizers.errors import OptimizerError
+    from optimizers.model_roles import weight_roles
     from optimizers.modes import evaluating
     from optimizers.registry import batched, create, describe, names, register
     from optimizers.rule import Rule, State
@@ -22,8 +23,15 @@ __all__ = [
     "evaluating",
     "names",
     "register",
+    "weight_roles",
 ]
-_MODULES = {"OptimizerError": "errors", "evaluating": "modes", "Rule": "rule", "State": "rule"}
+_MODULES = {
+    "OptimizerError": "errors",
+    "evaluating": "modes",
+    "Rule": "rule",
+    "State": "rule",
+    "weight_roles": "model_roles",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -54,7 +54,7 @@ def _kind(build: Build, hyper: Hyper, name: str, needs_graph: bool, dtype: torch
     optimizers spare the vectors: if they disagree it is "mixed", and if none is affected, None.
     """
     without, decayed, by_hand = (
-        _trained(build, hyper | {name: own}, added, needs_graph, dtype)
+        trained_toy(build, hyper | {name: own}, added, needs_graph, dtype)
         for own, added in ((0.0, 0.0), (STRENGTH, 0.0), (0.0, STRENGTH))
     )
     misses = [
@@ -69,11 +69,13 @@ def _kind(build: Build, hyper: Hyper, name: str, needs_graph: bool, dtype: torch
     return "coupled" if statistics.median(misses) <= TOLERANCE else "decoupled"
 
 
-def _trained(build: Build, hyper: Hyper, added: float, needs_graph: bool, dtype: torch.dtype) -> list[Tensor]:
+def trained_toy(
+    build: Build, hyper: Hyper, added: float, needs_graph: bool, dtype: torch.dtype, size: float = NOISE
+) -> list[Tensor]:
     """Returns the toy's weights after some steps on a loss that keeps its tensors apart.
 
-    The gradient at step t is a random tensor, plus a multiple of the weights for a curvature, plus `added`
-    times the weights at the step's start.
+    The gradient at step t is `size` times a random tensor, plus a multiple of the weights for a curvature,
+    plus `added` times the weights at the step's start.
     """
     model = toy_model().to(dtype)
     optimizer, weights = build(model, hyper), list(model.parameters())
@@ -92,7 +94,7 @@ def _trained(build: Build, hyper: Hyper, added: float, needs_graph: bool, dtype:
         return loss
 
     for _ in range(STEPS):
-        slopes = [NOISE * torch.randn(x.shape, generator=noise) + added * x.detach() for x in weights]
+        slopes = [size * torch.randn(x.shape, generator=noise) + added * x.detach() for x in weights]
         closure()
         step(closure)
     return [x.detach() for x in weights]

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from optimizers.closures import closure_of
+from optimizers.model_roles import find_with, traced
 from optimizers.modes import evaluating, set_mode
 from optimizers.registry import create, describe, resolve
 from optimizers.state import RunState, read_plain
@@ -99,6 +100,7 @@ class ToyRun:
         self.setup = setup or (_setups[-1] if _setups else Setup(Model, needs_graph=False))
         _seed(0)
         self.model = self.setup.model()
+        find_with(self.model, lambda model: traced(model, model))
         self.restart(self.model)
 
     def restart(self, params: Any) -> None:

@@ -19,7 +19,7 @@ from bench.config.identity import Configuration, Run, bare_name
 from bench.config.overrides import flatten, spell
 from bench.config.process_layout import launched_shape
 from bench.config.run_config import RunConfig, Versions
-from bench.config.settings import Model, Placement, Recipe, build, dotted_keys
+from bench.config.settings import SEARCHABLE, Model, Placement, Recipe, build, dotted_keys
 from bench.config.specs import OptimizerSpec, Spec, TaskSpec
 from bench.errors import InputError, unknown
 from bench.plugins.finding import described
@@ -28,6 +28,7 @@ from datamodules.sources import DataError, Source, identify
 DEFAULTS = {"task": "ptb_small", "optimizer": "adagrad_norm"}
 KINDS = ("task", "optimizer", "schedule")
 MOST_SAMPLES = 4096  # in a batch of a problem with known answers
+NO_ROLES = "has one vector of weights, and no roles. Remove lr_scale and decay_scale"
 
 _built: dict[tuple[type, str], Any] = {}
 
@@ -98,16 +99,22 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 def varied(
     base: Configuration, changes: dict[str, Any], optimizer: OptimizerSpec, schedule: Spec
 ) -> Configuration:
-    """Returns `base` with other values of `clip`, and of its optimizer's and schedule's settings.
+    """Returns `base` with other values of its optimizer's, its schedule's and the `SEARCHABLE` settings.
 
     Unlike `resolve` it reads no plug-in and no data, which may have been edited since `base` was planned.
     """
     config = base.config
     chosen = optimizer.choose(_below("optimizer", changes), config.optimizer.settings)
+    present = {"clip": config.clip} | flatten(config.changed_scales())
+    recipe = build(Recipe, present | {key: changes[key] for key in SEARCHABLE if key in changes})
+    if base.has_known_answers and recipe.changed_scales():
+        raise InputError(f"The task {config.task.name} {NO_ROLES}.")
     update = {
         "optimizer": chosen,
         "schedule": schedule.choose(_below("schedule", changes), config.schedule.settings),
-        "clip": build(Recipe, {"clip": changes.get("clip", config.clip)}).clip,
+        "clip": recipe.clip,
+        "lr_scale": recipe.lr_scale,
+        "decay_scale": recipe.decay_scale,
     }
     kept = [word for word in base.command if word.partition("=")[0] not in changes]
     return replace(
@@ -166,6 +173,7 @@ def _check_synthetic(recipe: Recipe, placement: Placement, task: TaskSpec) -> No
         "runs its seeds as one batch on one device. Remove devices= and nodes=": (
             placement.devices * placement.nodes > 1
         ),
+        NO_ROLES: recipe.changed_scales(),
         "needs no accumulation. Remove accumulate=": recipe.accumulate > 1,
         f"runs in float32. Remove precision={recipe.precision}": recipe.precision in ("bf16", "fp16"),
         "has its exact gradient at every step. Remove the probes settings": recipe.probes.model_fields_set,

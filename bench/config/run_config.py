@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from bench.config.settings import Measuring, Training
+from bench.config.settings import SCALE_KINDS, Measuring, Training
 from bench.errors import InputError
 from datamodules.sources import Source
 
@@ -58,12 +58,15 @@ class RunConfig(Measuring, Training):
         always = self.model_dump(include=ALWAYS_STORED)
         if not self.versions.packages:
             del always["versions"]["packages"]
-        changed = self.model_dump(mode="json", exclude_defaults=True, exclude={*choices, "versions"})
+        changed = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={*choices, *SCALE_KINDS, "versions"}
+        )
         probes = always["probes"] | changed.pop("probes", {})
         return (
             {kind: choice.stored() for kind, choice in choices.items()}
             | always
             | changed
+            | self.changed_scales()
             | {"probes": probes}
         )
 

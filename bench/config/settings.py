@@ -62,6 +62,25 @@ class Probes(Settings):
         return error
 
 
+class LrScale(Settings):
+    embedding: float = Field(default=1, gt=0, description="multiple of the step size, for input layers")
+    head: float = Field(default=1, gt=0, description="the same for output layers")
+    hidden: float = Field(default=1, gt=0, description="the same for the other matrices")
+    vector: float = Field(default=1, gt=0, description="the same for gains and biases")
+
+
+class DecayScale(Settings):
+    embedding: float = Field(default=1, ge=0, description="multiple of the weight decay, for input layers")
+    head: float = Field(default=1, ge=0, description="the same for output layers")
+    hidden: float = Field(default=1, ge=0, description="the same for the other matrices")
+    vector: float = Field(default=1, ge=0, description="the same for gains and biases")
+
+
+SCALE_KINDS = ("lr_scale", "decay_scale")
+ROLE_SCALES = tuple(f"{kind}.{role}" for kind in SCALE_KINDS for role in LrScale.model_fields)
+SEARCHABLE = ("clip", *ROLE_SCALES)  # by `tune`, besides the optimizer's and the schedule's settings
+
+
 class Training(Settings):
     """The settings that change the weights. Each task has its own defaults."""
 
@@ -79,6 +98,16 @@ class Training(Settings):
         default="best", description="the weights to score: best, last, random, average or min_grad"
     )
     evaluations: int = Field(default=20, ge=1, le=10_000, description="validation passes, evenly spaced")
+    lr_scale: LrScale = Field(default_factory=LrScale)
+    decay_scale: DecayScale = Field(default_factory=DecayScale)
+
+    def changed_scales(self) -> dict[str, dict[str, float]]:
+        """Returns the scales that are not 1, as `{"lr_scale": {"head": 2}}`."""
+        changed = {
+            kind: {role: scale for role, scale in vars(getattr(self, kind)).items() if scale != 1}
+            for kind in SCALE_KINDS
+        }
+        return {kind: scales for kind, scales in changed.items() if scales}
 
 
 class Measuring(Settings):

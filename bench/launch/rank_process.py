@@ -28,6 +28,7 @@ from bench.training.collectives import Ranks
 from bench.training.optimizer_failure import OVERFLOW, rejection
 from bench.training.plan import StepPlan
 from bench.training.session import OnProgress, Outcome, PreparedRun, Session
+from bench.wording import roles_in_brief
 from datamodules.errors import DataError
 from optimizers import OptimizerError
 from optimizers.process_group import process_group_on_demand
@@ -119,6 +120,8 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
     folder, ranks = session.folder, session.ranks
     if ranks.leads:
         log.append(folder.log, f"started on {socket.gethostname()} with {ranks.size} ranks")
+        if roles := session.prepared.weight_roles:
+            log.append(folder.log, roles_in_brief(roles))
         for warning in session.prepared.warnings:
             log.append(folder.log, f"warning: {warning}")
     try:

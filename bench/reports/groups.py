@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.config.settings import ROLE_SCALES
 from bench.metrics import Metrics
 from bench.reports.seeds import Seeds, as_columns
 from bench.reports.tunings import TuningRecord, read_tunings
@@ -109,8 +110,10 @@ def read_groups(results: Path) -> tuple[list[Group], list[Path]]:
 def groups_of(results: Path, stored: Results, corrupt: list[Path]) -> list[Group]:
     """Returns the configurations of `stored` with their searches. Damaged records are added to `corrupt`."""
     columns = as_columns(stored.seeds)
+    # A scale of 1 is not stored. Beside another value, it is one to show, to split by and to plot.
+    ones = {key: 1.0 for key in ROLE_SCALES if any(key in own for own in stored.groups.values())}
     found = {
-        group: Group(stored.groups[group], Seeds(columns, rows), stored.declared.get(group, {}))
+        group: Group(ones | stored.groups[group], Seeds(columns, rows), stored.declared.get(group, {}))
         for group, rows in stored.seeds.groupby("group").indices.items()
     }
     for tuning in read_tunings(results, corrupt):

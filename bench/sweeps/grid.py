@@ -10,9 +10,9 @@ from bench.config.builtin_names import names
 from bench.config.catalog import find_optimizer, find_other, find_task
 from bench.config.overrides import Axis, values
 from bench.config.resolve import DEFAULTS, forget
-from bench.config.settings import Placement, Recipe, build, dotted_keys
+from bench.config.settings import ROLE_SCALES, SCALE_KINDS, SEARCHABLE, Placement, Recipe, build, dotted_keys
 from bench.config.specs import OptimizerSpec, Spec, TaskSpec
-from bench.errors import InputError
+from bench.errors import InputError, unknown
 from bench.sweeps.experiment import Listed
 from bench.sweeps.options import MOST_RUNS, MOST_SEEDS
 from bench.sweeps.request import is_covered, setting_of, short_name, short_names
@@ -61,7 +61,7 @@ def _block(given: dict[str, Any], task: str, optimizer: str) -> Block:
     name, swept = short_name(optimizer), short_names(given)
     shared = {key: value for key, value in given.items() if key.partition(".")[0] not in swept}
     own = {
-        rest if rest.startswith("search.") else f"optimizer.{rest}": value
+        rest if rest.startswith("search.") or _is_scale(rest) else f"optimizer.{rest}": value
         for key, value in given.items()
         if (rest := key.removeprefix(f"{name}.")) != key
     }
@@ -91,7 +91,7 @@ def _settings_and_ranges(
         if key.startswith("search."):
             setting = setting_of(key)
             is_recipe = setting.partition(".")[0] in (*dotted_keys(Recipe), "schedule", "task")
-            if is_recipe and setting not in optimizer.settings:
+            if _is_scale(setting) or (is_recipe and setting not in optimizer.settings):
                 full = _searchable(setting)
             else:
                 full = f"optimizer.{optimizer.own_name(setting)}"
@@ -107,8 +107,16 @@ def _settings_and_ranges(
     return settings, ranges
 
 
+def _is_scale(setting: str) -> bool:
+    """Whether it is meant as a role's scale. An optimizer may have a setting `lr_scale` of its own."""
+    kind, _, role = setting.partition(".")
+    return kind in SCALE_KINDS and role.isalpha()
+
+
 def _searchable(setting: str) -> str:
-    if setting != "clip" and not setting.startswith("schedule."):
+    if _is_scale(setting) and setting not in ROLE_SCALES:
+        raise unknown("setting to search:", setting, ROLE_SCALES)
+    if setting not in SEARCHABLE and not setting.startswith("schedule."):
         raise InputError(
             f"{setting} cannot be searched, since its trials would not share one task and budget. "
             f"Write {setting}=a,b for a search at each value."

@@ -9,7 +9,7 @@ from bench.config.builtin_names import names
 from bench.config.identity import bare_name
 from bench.config.overrides import Axis, flatten, parse, values
 from bench.config.resolve import DEFAULTS, KINDS
-from bench.config.settings import Placement, Recipe, build, dotted_keys
+from bench.config.settings import ROLE_SCALES, Placement, Recipe, build, dotted_keys
 from bench.errors import InputError, unknown
 from bench.sweeps import yamlfile
 from bench.sweeps.experiment import is_range, read_experiment
@@ -68,7 +68,7 @@ def setting_of(key: str) -> str:
         return key
     parts = key.removeprefix("search.").removeprefix("optimizer.").split(".")
     is_part_of_name = parts[-1].isdigit() or parts[:-1] in ([], ["schedule"], ["task"])  # the form is missing
-    return ".".join(parts if is_part_of_name else parts[:-1])
+    return ".".join(parts if is_part_of_name or ".".join(parts) in ROLE_SCALES else parts[:-1])
 
 
 def is_covered(setting: str, others: Collection[str]) -> bool:

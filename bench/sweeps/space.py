@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from bench.config.overrides import spell
+from bench.config.settings import SEARCHABLE
 from bench.config.specs import OptimizerSpec, Spec
 from bench.errors import InputError, unknown
 from bench.sweeps.grid import Block
@@ -130,7 +131,7 @@ def _written_range(key: str, written: Any, block: Block, schedule: Spec) -> Rang
             f"Cannot read the range of {name}. Write search.{name}.log=[low,high], "
             "or linear, log_complement or choice in place of log."
         )
-    is_whole = key != "clip" and _is_whole(key, values, block.optimizer, schedule)
+    is_whole = key not in SEARCHABLE and _is_whole(key, values, block.optimizer, schedule)
     if form == "choice":
         return Range(form, values)
     least, most = 0 if form == "log" else -math.inf, 1 if form == "log_complement" else math.inf
@@ -165,7 +166,9 @@ def _is_whole(key: str, ends: list[Any], optimizer: OptimizerSpec, schedule: Spe
     }
     if key not in defaults:
         raise unknown(
-            f"setting of {optimizer.name} to search:", short_key(key), map(short_key, [*defaults, "clip"])
+            f"setting of {optimizer.name} to search:",
+            short_key(key),
+            map(short_key, [*defaults, *SEARCHABLE]),
         )
     if isinstance(defaults[key], list) and not isinstance(ends[0], list):
         raise InputError(

@@ -48,6 +48,8 @@ class Task(nn.Module):
     # Scores of its own, each "min" or "max": the good direction. A default would hide a layer of that name.
     metrics: ClassVar[dict[str, str]]
     batch_norm: ClassVar[bool] = False  # whether the loss couples a batch's examples; BatchNorm is detected
+    # Roles by patterns of parameters' names, as {"decoder.weight": "head"}. A forward pass tells the others.
+    weight_roles: ClassVar[dict[str, str]] = {}
 
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
         """Returns the training, validation and test sets. `folder` is the run's `data=`."""

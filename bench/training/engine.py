@@ -31,6 +31,7 @@ from bench.training.plan import plan_neural_step
 from bench.training.session import Outcome, PreparedRun, Session
 from bench.training.step_loop import StepLoop
 from bench.training.task_checks import check_splitting
+from bench.training.weight_roles import RoleFinder, apply_scales
 from datamodules.streams import stream
 from optimizers.loading import load_object
 
@@ -57,8 +58,11 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
             "With these settings the task has BatchNorm. Declare batch_norm = True in its class."
         )
     warnings = check_splitting(task.to(device), data.to(device), generators, ranks, config.accumulate)
-    with (hooks := OptimizerHooks(task)).noting():
+    hooks = OptimizerHooks(task)
+    roles = RoleFinder(task, data, generators, hooks, ranks.size * config.accumulate)
+    with hooks.noting():
         optimizer = optimizers.create(sources["optimizer"], task.to(device), **config.optimizer.passed())
+    doubts = apply_scales(run, task, optimizer)
 
     kinds = chosen_measurements(run.configuration)
     steps = config.steps or config.epochs * data.steps_per_epoch
@@ -67,7 +71,7 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
         config, task, data.to(device), optimizer, hooks, kinds, plan, steps, ranks, device, generators
     )
     declared = declared_metrics(kinds, task.declared_scores()) | by_name([SKIPPED_STEPS])
-    return PreparedRun(lambda session: _train(parts, session), plan, declared, warnings)
+    return PreparedRun(lambda session: _train(parts, session), plan, declared, warnings + doubts, roles.names)
 
 
 def _train(parts: RunParts, session: Session) -> Outcome:

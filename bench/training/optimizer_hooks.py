@@ -16,13 +16,20 @@ class OptimizerHooks:
     def __init__(self, model: nn.Module) -> None:
         self._model = model
         self._numbers: set[int] = set()
+        self._first: int | None = None  # the number of the first hook of a block that is being noted
 
     @contextlib.contextmanager
     def noting(self) -> Iterator[None]:
         """Takes each hook that is added to the model during the block for the optimizer's."""
-        first = RemovableHandle.next_id
-        yield
-        if RemovableHandle.next_id > first:
+        self._first = RemovableHandle.next_id
+        try:
+            yield
+            self._note()
+        finally:
+            self._first = None
+
+    def _note(self) -> None:
+        if (first := self._first) is not None and RemovableHandle.next_id > first:
             present = {number for table in hook_tables(self._model) for number in table}
             self._numbers = {number for number in present if number >= first or number in self._numbers}
 
@@ -34,6 +41,7 @@ class OptimizerHooks:
     @contextlib.contextmanager
     def suspended(self) -> Iterator[None]:
         """Takes the optimizer's hooks off the model during the block."""
+        self._note()
         saved = [(table, dict(table)) for table in hook_tables(self._model)] if self._numbers else []
         for table, hooks in saved:
             for number in self._numbers & hooks.keys():

@@ -48,6 +48,7 @@ class PreparedRun:
     plan: StepPlan
     declared: Metrics  # all that the run may report
     warnings: list[str] = field(default_factory=list)  # on faults of the task that show before training
+    weight_roles: dict[str, list[str]] = field(default_factory=dict)  # the weights' names, if roles are used
 
 
 class Session:
@@ -169,6 +170,8 @@ class Session:
             "peak_memory": self.peak_memory,
             "environment": self._environment,
         }
+        if self.prepared.weight_roles:
+            summary["weight_roles"] = self.prepared.weight_roles
         warnings = self.prepared.warnings + outcome.details.get("warnings", [])
         return strict(summary | outcome.details | ({"warnings": warnings} if warnings else {}))
 

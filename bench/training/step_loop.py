@@ -17,6 +17,7 @@ from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session
 from bench.training.task_checks import split_warnings
 from optimizers.compiled import compiler_has_failed
+from optimizers.role_scales import unscaled_lr
 from optimizers.torch_private import seconds_spent_compiling
 
 CURVE_POINTS = 200
@@ -89,8 +90,8 @@ class StepLoop(Callback):
                 self.session.history.append({"step": t} | row)
 
     def _curve_point(self) -> dict[str, float]:
-        lr = self.parts.optimizer.param_groups[0].get("lr")
-        return {"train_loss": self.losses.next_point()} | ({} if lr is None else {"lr": float(lr)})
+        lr = unscaled_lr(self.parts.optimizer)
+        return {"train_loss": self.losses.next_point()} | ({} if lr is None else {"lr": lr})
 
     def _validate(self) -> dict[str, float]:
         with self.clock.timed("evaluation"), self.parts.evaluating(), at_evaluation_point(self.module):

@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from optimizers.model_roles import lookup_tables
+
 
 def embeddings(model: nn.Module) -> set[Tensor]:
-    """The lookup tables, and so also any decoder that is tied to one."""
-    tables = [layer for layer in model.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
-    return {x for table in tables for x in table.parameters()}
+    """Returns the lookup tables, and so also any decoder that is tied to one. An input layer is none."""
+    return lookup_tables(model)
 
 
 def split(model: nn.Module, chosen: Container[Tensor], **options: Any) -> list[dict[str, Any]]:

@@ -8,6 +8,7 @@ from torch.optim.optimizer import ParamsT
 from torch.overrides import TorchFunctionMode
 
 from optimizers.baselines.matrices import MatrixOptimizer, embeddings, split
+from optimizers.model_roles import weight_roles
 from optimizers.registry import builtin
 
 
@@ -29,6 +30,7 @@ class Muon(MatrixOptimizer):
     """Its updates are scaled to AdamW's size, so one `lr` and one `weight_decay` serve both.
 
     `beta1`, `beta2` and `eps` are AdamW's. AdamW takes the vectors, and groups with `hidden=False`.
+    With `original_scale`, an update is scaled by Jordan's max(1, rows / columns)^½ instead.
     """
 
     def __init__(
@@ -41,21 +43,20 @@ class Muon(MatrixOptimizer):
         beta2: float = 0.95,
         eps: float = 1e-8,
         weight_decay: float = 0.0,
+        original_scale: bool = False,
     ) -> None:
-        both = {"lr": lr, "weight_decay": weight_decay, "hidden": True}
+        both = {"lr": lr, "weight_decay": weight_decay, "hidden": True, "original_scale": original_scale}
         super().__init__(
             params, {**both, "momentum": momentum, "ns_steps": ns_steps, "betas": (beta1, beta2), "eps": eps}
         )
 
     @staticmethod
     def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
-        """Embeddings, the first convolution and the last linear layer are not hidden."""
-        layers = list(model.modules())
-        convolutions = [layer for layer in layers if isinstance(layer, nn.Conv1d | nn.Conv2d | nn.Conv3d)]
-        linears = [layer for layer in layers if isinstance(layer, nn.Linear)]
-        ends = {x for layer in convolutions[:1] + linears[-1:] for x in layer.parameters()}
-        matrices = {x for x in model.parameters() if x.dim() >= 2 and x.requires_grad} - embeddings(model)
-        hidden = matrices - ends or matrices  # or else Muon on a shallow model would be AdamW
+        """Puts the hidden matrices first. A model that has none gives its input layers, or else its head."""
+        roles, tables = weight_roles(model), embeddings(model)
+        matrices = {x for x in roles if x.dim() >= 2 and x.requires_grad} - tables
+        by_role = ({x for x in matrices if roles[x] == role} for role in ("hidden", "embedding", "head"))
+        hidden = next(filter(None, by_role), set())  # or else Muon on a shallow model would be AdamW
         return split(model, set(model.parameters()) - hidden, hidden=False)
 
     def step_group(self, group: dict[str, Any], pairs: list[tuple[Tensor, Tensor]]) -> None:
@@ -63,7 +64,7 @@ class Muon(MatrixOptimizer):
             self.delegate(
                 torch.optim.Muon,
                 [(x, g) for x, g in pairs if group["hidden"] and x.dim() >= 2],
-                adjust_lr_fn="match_rms_adamw",
+                adjust_lr_fn="original" if group.get("original_scale") else "match_rms_adamw",
                 **{key: group[key] for key in ("lr", "weight_decay", "momentum", "ns_steps")},
             )
         self.delegate(

@@ -43,6 +43,8 @@ def planned(*arguments, hardware=CPU):
         ("devices=2", "wandb.project=2027"),
         ("threads=1", "checkpoint.seconds=5"),
         ("fast=false", "measure=[]"),
+        ("lr_scale.head=1", "seed=0"),
+        ("decay_scale.vector=1.0", "seed=0"),
     ],
 )
 def test_the_same_run(first, second):
@@ -55,6 +57,7 @@ def test_each_setting_that_matters_makes_another_run():
     changes += (
         " task.hidden=8 optimizer=sgdm optimizer.lr=3 optimizer.delayed=false optimizer.weight_decay=0.1"
     )
+    changes += " lr_scale.head=2 lr_scale.hidden=2 decay_scale.head=2 decay_scale.head=0"
     assert len({planned(change).id for change in changes.split()}) == len(changes.split())
     assert planned("seed=0").configuration.group == planned("seed=1").configuration.group
 

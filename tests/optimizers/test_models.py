@@ -26,6 +26,7 @@ def image():
 def test_a_few_steps_lower_the_loss(name, family):
     torch.manual_seed(0)
     model, loss = family()
+    optimizers.weight_roles(model, loss)
     optimizer = optimizers.create(name, model)
     start = loss().item()
     for _ in range(3):
@@ -38,7 +39,8 @@ def test_a_few_steps_lower_the_loss(name, family):
 
 
 def test_muon_leaves_the_stem_the_head_and_the_norms_to_adamw():
-    model, _ = image()
+    model, loss = image()
+    optimizers.weight_roles(model, loss)
     hidden = {
         x
         for group in optimizers.create("muon", model).param_groups

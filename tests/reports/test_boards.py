@@ -87,6 +87,15 @@ def test_rows_that_differ_in_their_recipe_say_so(results):
     assert "adagrad (schedule=cosine clip=0.25)" in written(results, "leaderboard.md")
 
 
+def test_rows_that_differ_in_a_roles_scale_say_so(results):
+    results.add("sgdm", [1], "lr_scale.embedding=10")
+    results.add("adagrad", [2])
+    assert len(rows(results)) == 2
+    board = written(results, "leaderboard.md")
+    assert "sgdm (lr_scale.embedding=10)" in board
+    assert "adagrad (lr_scale.embedding=1)" in board
+
+
 def test_an_edited_plug_in_is_two_rows(results):
     results.add("sgdm", [1, 2], name="mine.py:Mine", version="aaaaaaaa11")
     results.add("sgdm", [3, 4], name="mine.py:Mine", version="bbbbbbbb22")

@@ -33,6 +33,17 @@ def step_sizes(*arguments):
     return [(config["optimizer"]["name"], config["optimizer"]["lr"]) for config in configs(*arguments)]
 
 
+def test_a_roles_scale_is_swept_for_all_optimizers_or_for_one():
+    found = configs(
+        "optimizer=sgdm,muon", "lr_scale.head=1,2", "muon.lr_scale.head=3", "muon.decay_scale.vector=0"
+    )
+    assert [(each.get("lr_scale"), each.get("decay_scale")) for each in found] == [
+        (None, None),
+        ({"head": 2}, None),
+        ({"head": 3}, {"vector": 0}),
+    ]
+
+
 @pytest.fixture
 def experiment(tmp_path):
     def write(content):

@@ -13,7 +13,7 @@ from bench.sweeps.request import read_request
 from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.tuning import plan_tuning
 from tests.sweeps import tuned
-from tests.sweeps.commands import QUADRATIC, call, document, numbers, refusal
+from tests.sweeps.commands import QUADRATIC, ROOT, call, document, numbers, refusal
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
 TASK = (f"task={tuned.__file__}:Decayed", "accelerator=cpu", "wandb.mode=disabled")
@@ -145,6 +145,18 @@ def test_whole_numbers_are_searched_as_such():
     kinds = {key: {type(each.optimizer.settings[key]) for each in trials} for key in ("k", "period", "share")}
     assert kinds == {"k": {int}, "period": {int}, "share": {float}}
     assert {each.optimizer.settings["k"] for each in trials} == {3, 5, 6, 7, 8, 9}  # the second trial keeps 6
+
+
+@pytest.mark.usefixtures("in_this_process", "quick_plugins")
+def test_a_roles_scale_can_be_searched_and_the_winners_command_makes_it_again(tmp_path):
+    task = [f"task={ROOT}/tests/training/roles.py:HeadFirst", "optimizer=sgd", "optimizer.weight_decay=0"]
+    ranges = ["optimizer.lr=0.01", "lr_scale.head=2", "search.lr_scale.embedding.log=[1,100]"]
+    found = document("tune", tmp_path, *task, *ranges, "probes.strata=0", "trials=3", "seeds=1")
+    scales = [run["config"]["lr_scale"] for run in found["trials"]]
+    assert scales[0] == {"embedding": 10, "head": 2}
+    assert len({each["embedding"] for each in scales}) == 3
+    (winner,) = found["runs"]
+    assert document("sweep", tmp_path, *winner["command"], "seeds=1")["runs"][0]["id"] == winner["id"]
 
 
 @pytest.mark.usefixtures("in_this_process")
@@ -367,6 +379,10 @@ def test_ranges_for_one_optimizer_in_a_file_and_on_the_command_line(tmp_path):
         ("search.schedule.warmup.linear=[0,1.5]", "a whole number of steps, or a fraction"),
         ("schedule.warmup=1.5", "a whole number of steps, or a fraction"),
         ("schedule=wsd schedule.decay=0", "in (0, 1]"),
+        ("search.lr_scale.head.linear=[0,1]", "lr_scale.head=0: the value should be greater than 0"),
+        ("search.lr_scale.heads.log=[1,2]", "Did you mean 'lr_scale.head'"),
+        ("search.lr_scale.head=[1,2]", "search.lr_scale.head.log=[low,high]"),
+        ("task=quadratic search.lr_scale.head.log=[0.5,2]", "no roles"),
         ("search.clip.linear=[-1,1]", "clip=-1: the value should be greater than 0"),
         ("search.clip.log=[1,2] clip=1", "both a value and a range"),
         ("optimizer=torch.optim:Adam search.betas.0.linear=[0,2]", "should be a number in [0, 1)"),

@@ -49,6 +49,21 @@ def test_a_rules_graph_changes_only_the_rounding_and_resumes_exactly(tmp_path, a
     assert stored(tmp_path / "broken") == stored(tmp_path / "graphs")
 
 
+def test_a_rules_graph_keeps_each_roles_step_size_and_decay(tmp_path, arguments):
+    arguments += [
+        "optimizer=adagrad_norm",
+        "optimizer.lr=0.01",
+        "optimizer.weight_decay=0.1",
+        "probes.strata=0",
+    ]
+    arguments += ["lr_scale.embedding=3", "decay_scale.vector=0"]
+    run(tmp_path / "plain", *arguments, "fast=false")
+    assert "update" in run(tmp_path / "graphs", *arguments)["plan"]["graphs"]
+    torch.testing.assert_close(
+        weights(tmp_path / "graphs"), weights(tmp_path / "plain"), rtol=1e-4, atol=1e-5
+    )
+
+
 def test_a_graph_that_differs_from_an_ordinary_call_is_dropped(tmp_path, arguments, monkeypatch):
     run(tmp_path / "plain", *arguments, "optimizer=adamw", "fast=false")
     monkeypatch.setattr(Graph, "replay", lambda graph: None)

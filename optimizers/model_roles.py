@@ -130,7 +130,9 @@ def _places_by_order(model: nn.Module) -> dict[Tensor, str]:
     """Returns the matrices' places, if the layers run in the order in which they were declared."""
     matrices, tables = matrices_of(model), weights_in(model, TABLE_LAYERS)
     multiplied, recurrent = weights_in(model, PRODUCT_LAYERS), weights_in(model, (nn.RNNBase,))
-    places = {x: TABLE if x in tables else "hidden" for x in model.parameters() if x in matrices}
+    places: dict[Tensor, str] = {
+        x: TABLE if x in tables else "hidden" for x in model.parameters() if x in matrices
+    }
     if layers := [x for x in places if x in multiplied and x not in tables]:
         if not tables or layers[0] in weights_in(model, CONVOLUTIONS):
             places[layers[0]] = "embedding"
@@ -163,13 +165,15 @@ def declared_roles(model: nn.Module) -> dict[Tensor, str]:
     patterns, owner = getattr(model, "weight_roles", {}), f"{type(model).__name__}.weight_roles"
     if not isinstance(patterns, Mapping) or not all(isinstance(pattern, str) for pattern in patterns):
         raise OptimizerError(f'{owner} must be a dict of patterns, as in {{"decoder.*.weight": "head"}}')
-    named, declared = dict(model.named_parameters(remove_duplicate=False)), {}
+    named = dict(model.named_parameters(remove_duplicate=False))
+    declared: dict[Tensor, str] = {}
     for pattern, role in patterns.items():
         if role not in WEIGHT_ROLES:
             raise OptimizerError(f"{owner} calls '{pattern}' {role!r}; use one of {', '.join(WEIGHT_ROLES)}")
-        if not (matched := [x for name, x in named.items() if fnmatchcase(name, pattern)]):
+        matched: list[Tensor] = [x for name, x in named.items() if fnmatchcase(name, pattern)]
+        if not matched:
             raise OptimizerError(
                 f"{owner} has '{pattern}', which matches no parameter; {suggestion(pattern, named)}"
             )
-        declared |= dict.fromkeys(matched, role)
+        declared.update(dict.fromkeys(matched, str(role)))
     return declared

@@ -57,7 +57,7 @@ def places_in_graph(model: nn.Module, loss: Tensor) -> dict[Tensor, str]:
     """Returns the role, or `TABLE`, of each matrix that `loss` depends on."""
     graph = _Graph(model, loss)
     # A recurrent layer may be one node, which does not show the order inside it.
-    recurrent = {
+    recurrent: dict[Tensor, bool] = {
         x: name.startswith("weight_ih_l0")
         for layer in model.modules()
         if isinstance(layer, nn.RNNBase)

@@ -24,7 +24,7 @@ def test_each_registered_optimizer_has_a_file():
 @pytest.mark.parametrize("name", CONFIGS)
 def test_settings_and_limits_are_the_sources(name):
     config, source = CONFIGS[name], optimizers.describe(name)
-    assert set(config) - {"kind", "name", "source", "requires", "decay", "search"} == {
+    assert set(config) - {"kind", "name", "source", "requires", "decay", "search", "optional"} == {
         "summary",
         "citation",
         "version",

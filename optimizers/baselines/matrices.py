@@ -8,12 +8,6 @@ from torch import Tensor, nn
 from torch.optim import Optimizer
 
 
-def embeddings(model: nn.Module) -> set[Tensor]:
-    """The lookup tables, and so also any decoder that is tied to one."""
-    tables = [layer for layer in model.modules() if isinstance(layer, nn.Embedding | nn.EmbeddingBag)]
-    return {x for table in tables for x in table.parameters()}
-
-
 def split(model: nn.Module, chosen: Container[Tensor], **options: Any) -> list[dict[str, Any]]:
     """The trainable parameters in up to two groups: the others, then `chosen` with `options`."""
     trainable = [x for x in model.parameters() if x.requires_grad]

@@ -6,7 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
-from optimizers.baselines.matrices import MatrixOptimizer, embeddings, split
+from optimizers.baselines.matrices import MatrixOptimizer, split
+from optimizers.model_roles import lookup_tables
 from optimizers.registry import builtin
 
 
@@ -34,7 +35,7 @@ class SOAP(MatrixOptimizer):
 
     @staticmethod
     def parameter_groups(model: nn.Module) -> list[dict[str, Any]]:
-        return split(model, embeddings(model), embedding=True)
+        return split(model, lookup_tables(model), embedding=True)
 
     def step_group(self, group: dict[str, Any], pairs: list[tuple[Tensor, Tensor]]) -> None:
         for x, g in pairs:

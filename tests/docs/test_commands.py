@@ -92,8 +92,8 @@ class Reader:
 
     def train(self, command, given):
         asked = read_request([f"{key}={value}" for key, value in given.items()], TuneOptions).settings
-        family = find_task(values(asked.get("task", DEFAULTS["task"]))[0]).family
-        tiny = settings(self.tiny.get(family, ()))
+        task = find_task(values(asked.get("task", DEFAULTS["task"]))[0])
+        tiny = settings(self.tiny.get(task.name) or self.tiny.get(task.family, ()))
         tiny = {key: tiny[key] for key in tiny if key == "data" or key.startswith("task.")}
         here = {"accelerator": "cpu"} | ({"data": tiny["data"]} if "data" in asked else {})
         if command == "run":
@@ -127,12 +127,13 @@ class Reader:
 
 
 @pytest.fixture
-def follow(tmp_path, tiny_text, tiny_images, quick_plugins, in_this_process, monkeypatch):
+def follow(tmp_path, tiny_text, tiny_images, tiny_gpt, tiny_vit, quick_plugins, in_this_process, monkeypatch):
     for name in ("benchmarks", "configs", "examples"):
         shutil.copytree(ROOT / name, tmp_path / name)
     monkeypatch.setenv("PATH", str(tmp_path))  # no page can reach a real Slurm
     monkeypatch.setattr(sys, "path", sys.path.copy())
-    reader = Reader(tmp_path, {"text": tiny_text, "image": tiny_images}, monkeypatch)
+    tiny = {"text": tiny_text, "image": tiny_images, "transformer": tiny_gpt, "vit_cifar10": tiny_vit}
+    reader = Reader(tmp_path, tiny, monkeypatch)
 
     def follow(page):
         for step in steps(page):

@@ -95,6 +95,16 @@ def test_two_ranks_and_accumulation_equal_one_device(tmp_path, family, request):
     torch.testing.assert_close(weights(tmp_path / "parts"), weights(tmp_path / "one"), rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("family", "inputs"),
+    [("tiny_gpt", {"model.embedding.weight"}), ("tiny_vit", {"model.embedding.weight", "model.positions"})],
+)
+def test_the_blocks_matrices_are_the_hidden_ones(tmp_path, family, inputs, request):
+    roles = run(tmp_path, *request.getfixturevalue(family), "optimizer=muon", "steps=2")["weight_roles"]
+    assert (set(roles["embedding"]), roles["head"], roles["guessed"]) == (inputs, ["model.head.weight"], [])
+    assert len(roles["hidden"]) == 2 * 6
+
+
 def test_a_compiled_model_gives_the_plain_steps_result(tmp_path, tiny_gpt):
     arguments = (*tiny_gpt, "optimizer=nesterov", "task.depth=1", "task.validation_tokens=64")
     run(tmp_path / "plain", *arguments, "fast=false")

@@ -12,7 +12,7 @@ from torch.nn.utils import parametrizations
 from torch.utils.checkpoint import checkpoint
 
 import optimizers
-from optimizers.baselines.matrices import embeddings
+from optimizers.model_roles import lookup_tables
 from tests.optimizers.test_models import image, text
 
 TOKENS = torch.tensor([[1, 2, 3], [4, 5, 6]])
@@ -83,7 +83,7 @@ def test_a_gpt_declared_backwards(is_tied, is_fused):
 
     untied = {"head.weight": "head", "words.weight": "embedding"}
     assert ends(model, loss) == ({"head.weight": "embedding"} if is_tied else untied)
-    assert embeddings(model) == {model.words.weight}
+    assert lookup_tables(model) == {model.words.weight}
 
 
 @pytest.mark.parametrize("shape", [(3, 4), (1, 3, 4)])
@@ -93,7 +93,7 @@ def test_a_vit_with_a_linear_patch_projection(shape):
         model, lambda: model.head(model.block(model.patches(torch.ones(2, 3, 5)) + model.positions)).sum()
     )
     assert found == {"head.weight": "head", "patches.weight": "embedding", "positions": "embedding"}
-    assert embeddings(model) == {model.positions}
+    assert lookup_tables(model) == {model.positions}
 
 
 def test_the_built_in_models():
@@ -176,7 +176,7 @@ def test_matrices_outside_layers():
 
     vectors = dict.fromkeys(["gain", "norm.weight", "norm.bias"], "vector")
     assert ends(model, loss) == {"out": "head", "first": "embedding", "table": "embedding"} | vectors
-    assert embeddings(model) == {model.table}
+    assert lookup_tables(model) == {model.table}
 
 
 def test_a_matrix_that_the_graph_hides_is_a_guess_and_says_so():

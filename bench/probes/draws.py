@@ -10,16 +10,13 @@ import torch
 import torch.distributed as dist
 from lightning import LightningModule, Trainer
 from torch import Tensor, nn
-from torch.optim import Optimizer
-from torch.utils.data import Dataset
 
 from bench.norms import add_gradients, squared_norm
 from bench.probes.generators import Generator, forked, seed_all
+from bench.probes.own_state import own_objects, own_scopes
 from bench.seeding import forked_globals
 from datamodules.streams import stream
-from optimizers.contents import PLATFORM, is_installed, package_of
 from optimizers.torch_private import foreach_div_
-from optimizers.variables import SUITE
 
 # Draws a minibatch with the generator, which is the same on all ranks, and yields this rank's loss on it,
 # in parts that add up. Gradients are averaged over the ranks.
@@ -103,6 +100,9 @@ def untouched(module: nn.Module, own: Sequence[Generator] = ()) -> Iterator[None
     frozen = {x: x.detach().clone() for x in module.parameters() if not x.requires_grad}  # an average, say
     for attributes, _ in before:
         attributes.update({name: _copy(value) for name, value in attributes.items()})
+    variables = [(scope, scope.values()) for scope in own_scopes(module)]
+    for scope, values in variables:
+        scope.assign({name: _copy(value) for name, value in values.items()})
     vars(module).update(log=_ignore, log_dict=_ignore)
     try:
         with forked_globals(next(module.parameters()).device), forked(own):
@@ -111,21 +111,10 @@ def untouched(module: nn.Module, own: Sequence[Generator] = ()) -> Iterator[None
         for attributes, saved in before:
             attributes.clear()
             attributes.update(saved)
+        for scope, values in variables:
+            scope.assign(values)
         for x, entries in frozen.items():
             x.data.copy_(entries)
-
-
-def own_objects(model: nn.Module) -> list[Any]:
-    """Returns the plain objects of the user's classes that the model holds, such as a schedule for a loss."""
-    held = {id(each): each for part in model.modules() for each in vars(part).values()}
-    return [
-        each
-        for each in held.values()
-        if package_of(kind := type(each)) not in (*PLATFORM, *SUITE)
-        and not is_installed(kind.__module__)
-        and hasattr(each, "__dict__")
-        and not isinstance(each, nn.Module | Optimizer | Dataset | type)
-    ]
 
 
 def _copy(value: Any) -> Any:

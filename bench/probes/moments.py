@@ -1,24 +1,21 @@
 """The model as it was before each of the last few steps, so that a step can be probed after it was taken."""
 
 import contextlib
-from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from bench.probes.draws import own_objects
-from optimizers.torch_private import changes_in_place, foreach_copy_
+from bench.probes.own_state import Scope, is_short_container, may_be_state, own_objects, own_scopes
+from optimizers.torch_private import foreach_copy_
 
 # A step is judged this many steps later. By then its norm is on the host, and a GPU has a step in its queue.
 LAG = 2
 SLOTS = LAG + 1
-MOST_ITEMS, MOST_ENTRIES = 100, 4096  # of a container and of a tensor that are copied in any case
-FEW_CHANGES = 4  # in place, as when data is normalized
 OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
-Attributes = list[tuple[dict[str, Any], dict[str, Any]]]  # an object's own dictionary, and what it held
+Attributes = list[tuple[dict[str, Any] | Scope, dict[str, Any]]]  # where values are kept, and what they were
 
 
 class Moments:
@@ -27,6 +24,7 @@ class Moments:
     def __init__(self, model: nn.Module, weights: Sequence[Tensor], counters: Sequence[Any] = ()) -> None:
         """`counters` are objects outside the model that its loss may read, as for the step's number."""
         self._model, self._counters = model, [*counters, *own_objects(model)]
+        self._scopes = own_scopes(model)
         self._weights = list(dict.fromkeys([*weights, *model.parameters()]))  # a frozen one may be an average
         self._weight_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
         self._buffer_copies: list[list[Tensor]] = [[] for _ in range(SLOTS)]
@@ -54,14 +52,18 @@ class Moments:
             self._load(weights, attributes)
 
     def _present_attributes(self) -> Attributes:
-        return [(vars(each), vars(each).copy()) for each in (*self._model.modules(), *self._counters)]
+        of_objects = ((vars(each), vars(each).copy()) for each in (*self._model.modules(), *self._counters))
+        return [*of_objects, *((scope, scope.values()) for scope in self._scopes)]
 
     def _load(self, weights: list[Tensor], attributes: Attributes) -> None:
         foreach_copy_([x.data for x in self._weights], weights)  # autograd must not see a change
         torch.clear_autocast_cache()
         for own, saved in attributes:
-            own.clear()
-            own.update(saved)
+            if isinstance(own, Scope):
+                own.assign(saved)
+            else:
+                own.clear()
+                own.update(saved)
 
 
 def _places_of_state(saved: dict[str, Any]) -> Iterator[tuple[dict[str, Any], str]]:
@@ -70,19 +72,12 @@ def _places_of_state(saved: dict[str, Any]) -> Iterator[tuple[dict[str, Any], st
         buffers = saved["_buffers"] = saved["_buffers"].copy()
         yield from ((buffers, name) for name in buffers if _is_dense(buffers[name]))
     for name in [name for name in saved if name not in OF_EVERY_MODULE]:
-        if type(value := saved[name]) in (dict, defaultdict, list, deque) and len(value) <= MOST_ITEMS:
+        if is_short_container(value := saved[name]):
             value = saved[name] = value.copy()
             if isinstance(value, dict):
-                yield from ((value, key) for key in value if _may_be_state(value[key]))
-        elif _may_be_state(value):
+                yield from ((value, key) for key in value if may_be_state(value[key]))
+        elif may_be_state(value):
             yield saved, name
-
-
-def _may_be_state(value: Any) -> bool:
-    """Whether it is a plain tensor other than data, which is large and is not changed at every step."""
-    if type(value) is not Tensor or value.requires_grad or not _is_dense(value):
-        return False
-    return value.numel() <= MOST_ENTRIES or changes_in_place(value) > FEW_CHANGES
 
 
 def _is_dense(buffer: Tensor | None) -> bool:

@@ -65,11 +65,23 @@ class Clock:
     t = 0
 
 
+passes = 0
+
+
+def counted_globally(step):
+    global passes
+    passes += step
+    return passes
+
+
 class Anneals(LeastSquares):
     """Scales its loss by 1 + 10/t, and counts t in some `place` other than a buffer."""
 
+    calls = 0
+
     def __init__(self, place):
         super().__init__()
+        Anneals.calls = counted_globally(-passes)
         self.place, self.tensor, self.table, self.clock = place, torch.zeros(()), {"t": 0}, Clock()
         self.frozen = nn.Parameter(torch.zeros(()), requires_grad=False)
 
@@ -81,7 +93,10 @@ class Anneals(LeastSquares):
         self.frozen.data += self.training
         self.table["t"] += self.training
         self.clock.t += self.training
+        Anneals.calls += self.training
         counts = {
+            "class": Anneals.calls,
+            "global": counted_globally(self.training),
             "tensor": self.tensor,
             "frozen": self.frozen,
             "dict": self.table["t"],

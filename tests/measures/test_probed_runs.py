@@ -49,7 +49,7 @@ def test_a_full_pass_is_not_taken_for_the_truth_where_it_is_not(tmp_path, kind):
     assert "coupled" in kind or covers(metrics)
 
 
-@pytest.mark.parametrize("place", ["tensor", "frozen", "dict", "object"])
+@pytest.mark.parametrize("place", ["tensor", "frozen", "dict", "object", "class", "global"])
 def test_a_probe_finds_the_tasks_state_as_it_was_at_its_step(tmp_path, place):
     metrics = run(tmp_path, *task("Anneals", f"task.place={place}", "steps=20"))["metrics"]
     assert metrics["avg_sq_grad_norm"] == pytest.approx(metrics["val_exact"], rel=1e-5)

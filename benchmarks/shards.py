@@ -38,7 +38,7 @@ def write_shards(folder: Path, count: int) -> None:
     tokens = np.random.default_rng(0).integers(50257, size=TOKENS // 100, dtype=np.uint16)
     for number in range(count):
         with (folder / f"random_{'train' if number else 'val'}_{number:06}.bin").open("wb") as file:
-            file.writelines([heading, *[tokens] * 100])
+            file.writelines([heading, *[tokens if number else tokens[::-1].copy()] * 100])
     time.sleep(fingerprints.SETTLING_SECONDS + 1)
 
 

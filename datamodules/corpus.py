@@ -21,16 +21,16 @@ _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # surrogates stand for the bytes th
 
 def sentences(folder: Path | None, split: str) -> Iterator[list[str]]:
     """The words of each line that has any. Without a folder, those of Penn Treebank."""
-    return _split(ptb_lines(split) if folder is None else lines_of(split_file(folder, split)))
+    return _split(ptb_lines(split) if folder is None else lines_of(_path(folder, split)))
 
 
 def fingerprint(folder: Path) -> str:
     """From a checksum of each split's words, which for Penn Treebank is the published one."""
-    paths = [split_file(folder, split) for split in PTB_MD5]
+    paths = [_path(folder, split) for split in PTB_MD5]
     return fingerprints.remembered("words", paths, lambda: map(_file_checksum, paths))
 
 
-def split_file(folder: Path, split: str) -> Path:
+def _path(folder: Path, split: str) -> Path:
     path = files.find(folder, {f"{split}.txt", f"ptb.{split}.txt"})
     if path is None:
         raise DataError(f"{folder} has no {split}.txt; a corpus needs train.txt, valid.txt and test.txt")

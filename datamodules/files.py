@@ -22,6 +22,13 @@ def find(folder: Path, names: Collection[str]) -> Path | None:
     return found[0] if found else None
 
 
+def below(folder: Path) -> list[Path]:
+    """The files in it and its subfolders, relative and in order, without those that desktops hide there."""
+    names = [Path(top, name) for top, _, found in os.walk(folder, followlinks=True) for name in found]
+    relative = sorted(path.relative_to(folder) for path in names)
+    return [path for path in relative if not any(part.startswith(".") for part in path.parts)]
+
+
 def md5(path: Path | str) -> str:
     digest = hashlib.md5(usedforsecurity=False)
     with open(path, "rb", buffering=0) as file:  # noqa: PTH123 (a Path costs as much as a small file)

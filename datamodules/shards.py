@@ -15,6 +15,7 @@ from datamodules import fingerprints
 from datamodules.errors import DataError, reading
 
 MAGIC, VERSION, HEADER_BYTES = 20240520, 1, 1024
+NUMPY_MAGIC = int.from_bytes(b"\x93NUM", "little")
 TOKEN = np.dtype("<u2")
 CHUNK_BYTES = 1 << 22
 READERS = 4
@@ -57,7 +58,11 @@ def find(folder: Path) -> dict[str, list[Shard]]:
     """Returns the checked files of `train`, `val` and, if there are any, `test`, in order."""
     paths = _paths(folder)
     with ThreadPoolExecutor(READERS) as pool:
-        return {split: list(pool.map(_opened, own)) for split, own in paths.items()}
+        found = {split: list(pool.map(_opened, own)) for split, own in paths.items()}
+    trained = {shard.checksum: shard.path.name for shard in found["train"]}
+    for shard in (shard for shard in found["val"] + found.get("test", []) if shard.checksum in trained):
+        raise DataError(f"{shard.path} has the same tokens as {trained[shard.checksum]}; hold others out")
+    return found
 
 
 def fingerprint(folder: Path) -> str:
@@ -73,21 +78,34 @@ def check_unchanged(shard: Shard) -> None:
 
 
 def _token_files(folder: Path) -> list[Path]:
-    return [path for path in folder.iterdir() if path.suffix.lower() == ".bin" and path.name[0] != "."]
+    return sorted(path for path in folder.iterdir() if re.fullmatch(r"(?i)[^.].*\.bin", path.name))
 
 
 def _paths(folder: Path) -> dict[str, list[Path]]:
-    named = {path: _NAME.fullmatch(path.name.lower()) for path in sorted(_token_files(folder))}
+    named = {}
+    for path in _token_files(folder):
+        if not (name := _NAME.fullmatch(path.name.lower())):
+            raise DataError(f"{path} is not named as train.bin or web_train_000001.bin is; rename or move it")
+        named[path] = name
     paths = {}
     for split in ("train", "val", "test"):
-        own = {path: name for path, name in named.items() if name and name["split"] == split}
-        if len(sets := {(name["stem"], not name["number"]): path.name for path, name in own.items()}) > 1:
-            first, second, *_ = sets.values()
-            raise DataError(f"{folder} has both {first} and {second}; keep each data set in its own folder")
-        if own:
-            paths[split] = sorted(own, key=lambda path: int(own[path]["number"] or 0))
+        if own := {path: name for path, name in named.items() if name["split"] == split}:
+            paths[split] = _in_order(own)
         elif split != "test":
             raise DataError(f"{folder} has no {split}.bin, and no shard such as fineweb_{split}_000000.bin")
+    return paths
+
+
+def _in_order(named: dict[Path, re.Match[str]]) -> list[Path]:
+    """Returns one split's files by number. They must be one series, with none missing."""
+    numbers = {path: int(name["number"] or -2) for path, name in named.items()}
+    paths = sorted(named, key=numbers.__getitem__)
+    for before, after in itertools.pairwise(paths):
+        if named[before]["stem"] != named[after]["stem"] or numbers[before] + 1 != numbers[after]:
+            raise DataError(
+                f"{after} does not follow {before.name}; add the shards between them, or keep each data set "
+                "in its own folder"
+            )
     return paths
 
 
@@ -106,7 +124,12 @@ def _header_length(path: Path, file_bytes: int) -> int:
     magic, version, tokens = [*np.fromfile(path, "<i4", min(3, file_bytes // 4)).tolist(), 0, 0, 0][:3]
     if magic != MAGIC:
         if not path.stem.isalpha():
-            raise DataError(f"{path} does not start with a shard's header, {MAGIC}; download it again")
+            raise DataError(
+                f"{path} does not start with a shard's header, {MAGIC}; download it again or, if it is bare "
+                "tokens, name it train.bin or val.bin"
+            )
+        if magic == NUMPY_MAGIC:
+            raise DataError(f"{path} is in numpy.save's format; write its 16-bit tokens with tofile")
         if file_bytes % TOKEN.itemsize:
             raise DataError(f"{path} has an odd number of bytes, so it is not 16-bit tokens; write it again")
         return 0

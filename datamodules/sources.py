@@ -1,6 +1,5 @@
 """Which data a run uses, decided without torch."""
 
-import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -63,10 +62,7 @@ def _existing(folder: Path) -> Path:
 
 
 def _all_files(folder: Path) -> str:
-    """Hidden files, which desktops and editors leave behind, are not data."""
-    names = [Path(top, name) for top, _, found in os.walk(folder, followlinks=True) for name in found]
-    relative = sorted(path.relative_to(folder) for path in names)
-    shown = [path for path in relative if not any(part.startswith(".") for part in path.parts)]
+    shown = files.below(folder)
     return fingerprints.remembered(
         f"files below {folder!a}",
         (folder / path for path in shown),

@@ -34,6 +34,14 @@ def test_resuming_is_exact_with_cudnn(tmp_path, family, precision, request):
     assert stored(tmp_path / "broken") == stored(tmp_path / "unbroken")
 
 
+@pytest.mark.parametrize("precision", ["32", "bf16"])
+def test_attention_over_many_blocks_of_keys_repeats(tmp_path, tiny_gpt, precision):
+    arguments = (*tiny_gpt, GPU, f"precision={precision}", "task.context=512", "task.head_width=16")
+    for name in ("first", "second"):
+        run(tmp_path / name, *arguments)
+    assert stored(tmp_path / "first") == stored(tmp_path / "second")
+
+
 @FAMILIES
 def test_the_measurements_are_the_cpus(tmp_path, family, request):
     arguments = (*request.getfixturevalue(family), "optimizer=sgdm", "optimizer.lr=0.001", "steps=5")

@@ -53,7 +53,7 @@ class ResNetClassifier(ImageClassifier):
 
 
 class TransformerClassifier(ImageClassifier):
-    traceable = True
+    traceable = repeatable = True
     model: VisionTransformer
 
     def __init__(self, classes: int, **model: int) -> None:

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from bench.config.run_config import RunConfig
+from bench.errors import InputError
 from bench.kernels.dense import use_dense_kernels
 from bench.tasks.task import Carry, Task, dataset_of, ready
 from bench.tasks.transformer import GPT
@@ -28,7 +29,7 @@ class CappedCrossEntropy(nn.Module):
 
 
 class NextToken(Task):
-    traceable = True
+    traceable = repeatable = True
 
     def __init__(self, **model: Any) -> None:
         super().__init__()
@@ -39,6 +40,11 @@ class NextToken(Task):
         model = dict(config.task.settings)
         of_data = {name: model.pop(name) for name in DATA_SETTINGS} | {"vocabulary": model["vocabulary"]}
         data = ready(WindowData(dataset_of(config), folder, config.batch_size, seed, **of_data))
+        if of_data["in_order"] and (config.steps or 0) > data.steps_per_epoch:
+            raise InputError(
+                f"The training tokens of {folder or 'Penn Treebank'} last for {data.steps_per_epoch:,} of "
+                f"the {config.steps:,} steps. Add shards, or repeat them with epochs= or task.in_order=false."
+            )
         return cls(**model), data
 
     def use_kernels(self, accelerator: str) -> list[str]:

@@ -72,6 +72,8 @@ class Task(nn.Module):
     # A promise that `training_loss` always launches the same kernels on a batch of one form, which is a
     # named tuple, and that no buffer enters its result. It can then be a CUDA graph. It is not inherited.
     traceable: ClassVar[bool] = False
+    # A promise that each operation of the loss has a deterministic kernel on a GPU. It is not inherited.
+    repeatable: ClassVar[bool] = False
 
     @classmethod
     def create(cls, config: RunConfig, folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:

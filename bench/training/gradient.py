@@ -19,6 +19,7 @@ from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_tr
 from bench.probes.generators import Generator, seed_all
 from bench.seeding import seed_globals
 from bench.tasks.task import Carry, Loss, has_weight, weight_of
+from bench.training.determinism import strict_determinism
 from bench.training.double_backward import backward_with_graph, release_graphs, twice_differentiable
 from bench.training.fast.graphs import Graphs
 from bench.training.fast.replay import Replayer
@@ -90,7 +91,8 @@ class Gradients:
         if not (self._replayer and self._is_in_place):  # else the graph overwrites the gradients
             self._optimizer.zero_grad()
         shares = self._shares(map(self._seeded_batch, range(self._accumulate)))
-        losses = [self._backward(part, factor, share) for part, share in enumerate(shares)]
+        with strict_determinism(self._task):
+            losses = [self._backward(part, factor, share) for part, share in enumerate(shares)]
         if not self._passes:
             self._next_carries = [loss.carry for loss in losses]
         self._passes += 1
@@ -160,7 +162,10 @@ class Gradients:
 
     def draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
         """Returns the gradient of an independent batch, for a probe. It leaves no trace in the run."""
+        with strict_determinism(self._task):
+            return self._draw(weights, rng)
 
+    def _draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
         def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
             batches, mask_seed = self._drawn_batches(rng)
             parts = list(batches) if has_weight(self._task) else batches  # weighed before any is used

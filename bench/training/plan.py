@@ -63,7 +63,9 @@ def _check_double_backward(run: Run) -> None:
     """Refuses the settings under which the gradient's graph is not that of the gradient itself."""
     cause = f"{run.config.optimizer.name} differentiates the gradient again"
     if run.placement.devices * run.placement.nodes > 1:
-        raise InputError(f"{cause}, and a mean over devices has no graph. Use one device, with accumulate=.")
+        raise InputError(
+            f"{cause}, and a mean over devices has no graph. Use one device, and a batch that fits it."
+        )
     if run.config.precision == "fp16":
         raise InputError(f"{cause}, which fp16's loss scale would distort. Use precision=32 or bf16.")
 

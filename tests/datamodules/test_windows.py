@@ -67,7 +67,7 @@ def test_each_token_is_scored_once_after_its_whole_window(tmp_path_factory, size
     tokens = np.arange(sum(sizes) + context)
     parts = np.split(tokens, np.cumsum(sizes)[:-1])
     files = {f"web_test_{index}.bin": shard(part) for index, part in enumerate(parts, start=8)}
-    others = {"web_train_0.bin": shard(range(2000)), "web_val_0.bin": shard(range(2000))}
+    others = {"web_train_0.bin": shard(range(2, 2000)), "web_val_0.bin": shard(range(1, 2000))}
     data = opened(
         filled(tmp_path_factory.mktemp("shards"), files | others), context=context, vocabulary=20000
     )
@@ -84,7 +84,7 @@ def test_without_a_test_file_the_test_tokens_follow_the_validation_tokens(tmp_pa
 
 
 def test_in_order_reads_on_across_shards_and_starts_again(tmp_path):
-    files = {"a_train_2.bin": shard(range(11)), "a_train_10.bin": shard(range(11, 20))}
+    files = {"a_train_9.bin": shard(range(11)), "a_train_10.bin": shard(range(11, 20))}
     data = opened(filled(tmp_path, files | {"a_val_0.bin": shard(range(9))}), in_order=True)
     assert data.steps_per_epoch == 2
     assert data.batch(1, ALL).inputs.tolist() == [[8, 9, 10, 11], [12, 13, 14, 15]]
@@ -104,6 +104,7 @@ def test_random_windows_reach_every_place_and_follow_the_seed(tmp_path):
 
 def test_the_end_of_loose_text_is_held_out(tmp_path):
     files = {"a.txt": b"x" * 179, "b/c.MD": b"123456789\nabcdefghi\n", ".notes.txt": b"no", "d.png": b"\0"}
+    files |= {"readme.md": b"no", "z_copy.txt": files["a.txt"]}
     data = opened(filled(tmp_path, files))
     assert [bytes(joined(data, split)) for split in ("val", "test")] == [b"123456789\n", b"abcdefghi\n"]
 
@@ -163,7 +164,10 @@ LINES = b"some text\n" * 9
         (VALID | {"w_train_1.bin": shard(range(50), count=60)}, "w_train_1.bin has 1,124 bytes.*need 1,144"),
         (VALID | {"w_train_1.bin": shard([])}, "w_train_1.bin has no tokens"),
         (VALID | {"w_train_1.bin": shard([5000] * 50)}, "w_train_1.bin has the token 5000.*vocabulary=5001"),
-        (VALID | {"w_train_1.bin": shard([1]), "x_train_2.bin": shard([1])}, "both w_train_1.bin and x_"),
+        (
+            VALID | {"w_train_1.bin": shard([1]), "x_train_2.bin": shard([1])},
+            "x_train_2.bin does not follow w_",
+        ),
         (VALID, "has no train.bin"),
         (NANOGPT | {"train.bin": b"abc"}, "train.bin has an odd number of bytes"),
         (NANOGPT | {"train.bin": bare(range(100), "<i4")}, "train.bin holds numbers of more than 16 bits"),
@@ -173,10 +177,27 @@ LINES = b"some text\n" * 9
             NANOGPT | {"val.bin": bare(range(8))},
             "val.bin has 7 tokens to predict, and a context of 4 needs 8",
         ),
-        ({"train.txt": LINES, "valid.txt": LINES, "test.txt": b"a"}, "test.txt has 2 tokens to predict"),
-        ({"train.txt": LINES, "wiki.test.txt": LINES}, "has no valid.txt"),
+        (
+            VALID | {"w_train_1.bin": shard([1]), "w_train_3.bin": shard([1])},
+            "3.bin does not follow w_train_1",
+        ),
+        (VALID | {"w_train_1.bin": shard(range(40))}, "w_val_0.bin has the same tokens as w_train_1.bin"),
+        (NANOGPT | {"test_set.bin": bare([1])}, "test_set.bin is not named as"),
+        (NANOGPT | {"train.bin": b"\x93NUMPY" + bare(range(99))}, "train.bin is in numpy.save's format"),
+        ({"train.txt": 2 * LINES, "val.txt": LINES, "test.txt": b"a"}, "test.txt has 2 tokens to predict"),
+        (
+            {"train.txt": LINES, "valid.txt": b"other", "test.txt": LINES},
+            "test.txt is the training text again",
+        ),
+        ({"train.txt": LINES, "wiki.test.txt": LINES}, "has train.txt but no valid.txt"),
+        ({"train/a.txt": LINES, "Test/b.txt": LINES}, "train/a.txt and Test/b.txt, which look like splits"),
+        ({"training_01.md": LINES, "val_data.txt": LINES}, "which look like splits"),
         ({"book.txt": b"caf\xe9"}, "book.txt, line 1, is not UTF-8"),
-        ({"book.pdf": LINES}, "has no .txt, .md or .bin file"),
+        (
+            {"notes.md": LINES, "wiki.tokens": 2 * LINES},
+            "mostly files that are not read, such as wiki.tokens",
+        ),
+        ({"README.md": LINES}, "has no data"),
     ],
 )
 def test_faulty_data_is_refused_by_name(tmp_path, files, message):

@@ -4,11 +4,13 @@ import math
 
 import pytest
 import torch
+from lightning import Trainer
 
 from bench.errors import InputError
 from bench.tasks.images import TransformerClassifier
 from bench.tasks.next_token import CappedCrossEntropy, NextToken
 from bench.tasks.transformer import _turned, _turns
+from bench.training import engine
 from datamodules.images import ImageBatch
 from datamodules.windows import WindowBatch
 from tests.datamodules.test_windows import filled, shard
@@ -105,6 +107,24 @@ def test_the_blocks_matrices_are_the_hidden_ones(tmp_path, family, inputs, reque
     assert len(roles["hidden"]) == 2 * 6
 
 
+def test_every_training_pass_insists_on_deterministic_kernels(tmp_path, tiny_gpt, monkeypatch):
+    """As on a GPU, where the Trainer asks torch only to warn."""
+    strictness, loss = [], NextToken.training_loss
+
+    def watched(task, *arguments):
+        strictness.append(not torch.is_deterministic_algorithms_warn_only_enabled())
+        return loss(task, *arguments)
+
+    monkeypatch.setattr(NextToken, "training_loss", watched)
+    monkeypatch.setattr(engine, "Trainer", lambda **given: Trainer(**given | {"deterministic": "warn"}))
+    try:
+        probes = run(tmp_path, *tiny_gpt)["metrics"]["probe_passes"]
+        assert torch.is_deterministic_algorithms_warn_only_enabled()
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert sum(strictness) == 8 + probes
+
+
 def test_a_compiled_model_gives_the_plain_steps_result(tmp_path, tiny_gpt):
     arguments = (*tiny_gpt, "optimizer=nesterov", "task.depth=1", "task.validation_tokens=64")
     run(tmp_path / "plain", *arguments, "fast=false")
@@ -116,10 +136,9 @@ def test_a_compiled_model_gives_the_plain_steps_result(tmp_path, tiny_gpt):
 
 
 def test_gpt_learns_a_cycle_from_shards(tmp_path):
-    cycle = [300, 7, 41, 500, 2] * 200
-    folder = filled(
-        tmp_path / "web", {"web_train_000001.bin": shard(cycle), "web_val_000000.bin": shard(cycle)}
-    )
+    cycle = [300, 7, 41, 500, 2] * 300
+    shards = {"web_train_000001.bin": shard(cycle), "web_val_000000.bin": shard(cycle[:200])}
+    folder = filled(tmp_path / "web", shards)
     sizes = (
         *(f"task.{name}={size}" for name, size in SIZES.items()),
         "task.context=8",
@@ -137,9 +156,10 @@ def test_gpt_learns_a_cycle_from_shards(tmp_path):
     [
         (None, "task=gpt", "no default data; set data="),
         ("tiny_gpt", "task.width=12", "task.width=12 cannot be split into heads"),
+        ("tiny_gpt", "task.in_order=true steps=1000", r"last for \d+ of the 1,000 steps"),
         ("tiny_vit", "task.patch=5", "task.patch=5 does not divide"),
     ],
 )
 def test_what_cannot_run_is_refused(tmp_path, family, argument, message, request):
     with pytest.raises(InputError, match=message):
-        run(tmp_path, *(request.getfixturevalue(family) if family else ()), argument)
+        run(tmp_path, *(request.getfixturevalue(family) if family else ()), *argument.split())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, get_args
 
-from datamodules import cifar, classfolders, corpus, files, fingerprints, shards, text_bytes
+from datamodules import cifar, classfolders, corpus, files, fingerprints
 from datamodules.errors import DataError, reading
 
 __all__ = ["DataError", "Dataset", "Source", "identify"]
@@ -73,6 +73,8 @@ def _all_files(folder: Path) -> str:
 def _text(dataset: str, folder: Path) -> str:
     if dataset == "ptb":
         return corpus.fingerprint(folder)
+    from datamodules import shards, text_bytes  # they import numpy
+
     return shards.fingerprint(folder) if shards.has_shards(folder) else text_bytes.fingerprint(folder)
 
 

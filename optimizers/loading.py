@@ -49,11 +49,15 @@ def source_finder(folder: str) -> importlib.machinery.FileFinder:
 
 def own_modules() -> dict[str, ModuleType]:
     """Returns the user's modules that have been imported by name."""
+    modules = _loaded_from_source()
+    return {name: modules[name] for name in sorted(modules) if not name.startswith(FILE_PREFIX)}
+
+
+def _loaded_from_source() -> dict[str, ModuleType]:
     return {
         name: module
-        for name, module in sorted(sys.modules.copy().items())
-        if type(module) is ModuleType and isinstance(module.__loader__, _FromSource)
-        if not name.startswith(FILE_PREFIX)
+        for name, module in sys.modules.copy().items()
+        if type(module) is ModuleType and type(module.__loader__) is _FromSource
     }
 
 
@@ -102,11 +106,7 @@ def _load_file(where: str) -> ModuleType:
 
 def _forget_outdated(folder: Path) -> None:
     """Forgets all of the user's modules once one is edited, and those that `folder` has its own of."""
-    loaders = {
-        name: loader
-        for name, module in list(sys.modules.items())
-        if type(module) is ModuleType and isinstance(loader := module.__loader__, _FromSource)
-    }
+    loaders: dict[str, Any] = {name: module.__loader__ for name, module in _loaded_from_source().items()}
     edited = any(loader.is_stale() for loader in loaders.values())
     outdated = set()
     for name, loader in loaders.items():

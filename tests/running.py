@@ -21,7 +21,7 @@ from bench.results.folder import RunFolder
 ROOT = Path(__file__).parents[1]
 PLUGINS = ROOT / "tests" / "plugins.py"
 FORKS = multiprocessing.get_context("forkserver")
-FORKS.set_forkserver_preload([__name__])
+FORKS.set_forkserver_preload([__name__, "bench.training.engine", "torch._dynamo"])
 
 
 def merged(*arguments):

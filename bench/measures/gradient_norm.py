@@ -122,7 +122,7 @@ class ProbedNorm(Measurement):
 
     def finish(self) -> None:
         """Scores the least probed point on draws of its own: the least of noisy values is biased low."""
-        if "weights" in self.least:
+        if "weights" in self.least and "score" not in self.least:
             prober = self._prober
             draws = max(FEWEST_DRAWS, round(SCORING_SHARE * prober.survey.budget.minibatches))
             with restoring(prober.model):

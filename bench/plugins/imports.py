@@ -47,11 +47,10 @@ class Imports:
                 if isinstance(function, ast.FunctionDef)
                 for node in ast.walk(function)
             }
+            reads_strings = bool(COMPUTED_IMPORT.search(content))
             for node in ast.walk(tree):
                 self._note_named_file(node, file)
-                self._follow_node(
-                    node, file, is_late or node in in_functions, bool(COMPUTED_IMPORT.search(content))
-                )
+                self._follow_node(node, file, is_late or node in in_functions, reads_strings)
 
     def _note_named_file(self, node: ast.AST, file: Path) -> None:
         if isinstance(node, ast.Call):

@@ -28,8 +28,8 @@ LATEX_COMMANDS = {
     "≤": r"$\le$",
     "≥": r"$\ge$",
     "∞": r"$\infty$",
-    "†": r"\dag{}",
-    "‡": r"\ddag{}",
+    "†": r"$\dagger$",
+    "‡": r"$\ddagger$",  # in text mode both come from a font that is often a bitmap
     "ß": r"\ss{}",
     "ø": r"\o{}",
     **{character: f"\\{character}" for character in "&%$#_{}"},

@@ -55,10 +55,11 @@ def _split_fault(
     if is_coupled or not isinstance(data, DatasetData):
         return None
     eps = max((torch.finfo(x.dtype).eps for x in task.parameters() if x.is_floating_point()), default=0)
+    variables = TaskVariables(seeded := list(own), task, data.datasets)
 
     def mean(split: str, pieces: list[np.ndarray], seed: int) -> Tensor:
         with (
-            TaskVariables(seeded := list(own), task, data.datasets).guarded(undoes_all=True),
+            variables.guarded(undoes_all=True),
             untouched(task, own),
             torch.set_grad_enabled(of == "gradient"),
         ):

@@ -19,7 +19,7 @@ def settled(monkeypatch):
 def reads(monkeypatch):
     """The files whose content is read."""
     paths = []
-    for module, name in [(files, "md5"), (corpus, "_lines")]:
+    for module, name in [(files, "md5"), (corpus, "lines_of")]:
         read = getattr(module, name)
         monkeypatch.setattr(module, name, lambda path, read=read: paths.append(path) or read(path))
     return paths

@@ -167,7 +167,7 @@ def test_the_mean_by_hand():
 
 def test_a_reading_may_be_negative():
     # The draws 1 and −1: their sum has the squared norm 0, and their squared norms add up to 2.
-    assert read([[torch.ones(1)], [-torch.ones(1)]]) == Reading(-1, None, 2, 2)
+    assert read([[torch.ones(1)], [-torch.ones(1)]]) == Reading(-1, None, 2, 2, least_variance=2**2)
 
 
 @pytest.mark.parametrize("dimension", [50, 10_000])

@@ -14,6 +14,8 @@ CURVES = {
     "text": ("tiny_text", f"{DROPOUT} optimizer=adagrad_norm accumulate=2 iterate=min_grad"),
     "text_adamw": ("tiny_text", "optimizer=adamw schedule=cosine schedule.warmup=4 clip=null iterate=random"),
     "image": ("tiny_images", "optimizer.lr=0.001 steps=4"),
+    "gpt": ("tiny_gpt", "optimizer.lr=0.3 optimizer.momentum=0.9"),
+    "vit": ("tiny_vit", "optimizer.lr=0.03"),
     "custom": (None, f"{WAVES} optimizer=rmsprop optimizer.lr=0.01 iterate=average"),
     "text_closure": ("tiny_text", f"{DECAYING} optimizer.lr=2"),
     "quadratic": (None, "task=quadratic task.dim=8 steps=40 optimizer=adagrad clip=3 evaluations=4"),

@@ -1,4 +1,5 @@
-"""Regression pins: the expected values are our own output, stored from release 0.2.0 (commit e289dbf).
+"""Regression pins: the expected values are our own output, stored from release 0.2.0 (commit e289dbf)
+or, for what came later, when it was added.
 
 If a curve no longer matches, the mathematics has changed, and old results must not be reused for it. Raise
 `version` in the task's or optimizer's YAML file, delete the stale entries, and store new ones with
@@ -40,7 +41,7 @@ def id_of(settings):
     return resolve(parse_single(settings.split()), Hardware(0, False, False), planning=True).id
 
 
-@pytest.mark.parametrize("task", names("task"))
+@pytest.mark.parametrize("task", sorted({*names("task")} - {"gpt"}))  # which has no default data
 def test_regression_pin_of_each_optimizers_id(task):
     own = {name: f"optimizer.weight_decay={decay}" for name, decay in DECAYS_OF_0_2.get(task, {}).items()}
     found = {name: id_of(f"task={task} optimizer={name} {own.get(name, '')}") for name in names("optimizer")}

@@ -125,11 +125,7 @@ def paths(device: str) -> dict[str, tuple[str, Callable[[bool], Work]]]:
         "pieces": ("`amsgrad`'s step on `ptb`", lambda on: rule_step("ptb", device, regroups=on)),
         "winograd": ("a gradient of `cifar10`", lambda on: gradient("cifar10", device, on)),
         "one_pass_softmax": ("the gradient of `ptb_small`'s decoder", decoder_gradient),
-        "lean_layers": ("a gradient of `gpt_small`", lambda on: gradient("gpt_small", device, on)),
-        "onednn_linear": (
-            "the same, with `lean_layers`",
-            lambda on: gradient("gpt_small", device, True, "AVX512" if on else "AVX2"),
-        ),
+        "dense_layers": ("a gradient of `gpt_small`", lambda on: gradient("gpt_small", device, on, "AVX512")),
         "kept_memory": ("a gradient of `cifar10`", lambda _: gradient("cifar10", device, False)),
     }
 

@@ -1,7 +1,7 @@
 """A transformer's layers, each with a kernel for a CPU in float32 that `use_dense_kernels` turns on.
 
 torch multiplies matrices with MKL, which leaves AVX-512 unused on AMD's processors, where oneDNN uses it.
-And its RMSNorm and squared ReLU take twice the passes over memory that they need.
+The norm and the activation save passes over memory.
 """
 
 from typing import Any
@@ -24,14 +24,14 @@ class _HasKernel:
 
 
 def use_dense_kernels(model: nn.Module, accelerator: str) -> list[str]:
-    """Turns on the kernels of the model's layers that gain on this device, and returns their names."""
-    if accelerator != "cpu":
-        return []
+    """Turns on the kernels of the model's layers if they gain on this device, and returns their name."""
     has_onednn = torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    if accelerator != "cpu" or not has_onednn:
+        return []
     for layer in model.modules():
         if isinstance(layer, _HasKernel):
-            layer.uses_kernel = has_onednn or not isinstance(layer, Linear)
-    return ["lean_layers", *["onednn_linear"] * has_onednn]
+            layer.uses_kernel = True
+    return ["dense_layers"]
 
 
 class Linear(nn.Linear, _HasKernel):

@@ -80,7 +80,7 @@ def test_the_kernels_give_torchs_own_loss_and_gradient(build, monkeypatch):
         return [loss := task.loss(batch), *torch.autograd.grad(loss, list(task.parameters()))]
 
     plain = loss_and_gradient()
-    assert "lean_layers" in task.use_kernels("cpu")
+    assert task.use_kernels("cpu") == ["dense_layers"]
     quick = loss_and_gradient()
     torch.testing.assert_close(quick, plain, rtol=1e-3, atol=1e-5)
     assert not all(map(torch.equal, quick, plain))

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim.optimizer import ParamsT
 
+from optimizers.baselines.factors import gram
 from optimizers.baselines.matrices import MatrixOptimizer, split
 from optimizers.model_roles import lookup_tables
 from optimizers.registry import builtin
@@ -48,7 +49,7 @@ class SOAP(MatrixOptimizer):
             x.mul_(1 - group["lr"] * group["weight_decay"])
             x.sub_(_adam_in_bases(g, state, group), alpha=group["lr"])
             for dim, factor in state["factors"].items():
-                factor.lerp_(_gram(g, dim), 1 - group["betas"][1])
+                factor.lerp_(gram(g, dim), 1 - group["betas"][1])
                 if state["t"] % group["frequency"] == 0:
                     _refresh_basis(state, dim)
 
@@ -56,7 +57,7 @@ class SOAP(MatrixOptimizer):
 def _initial_state(g: Tensor, group: dict[str, Any]) -> dict[str, Any]:
     dims = range(int(group["embedding"]), g.dim()) if g.dim() >= 2 else ()
     small = [dim for dim in dims if g.shape[dim] <= group["max_dim"]]
-    factors = {dim: (1 - group["betas"][1]) * _gram(g, dim) for dim in small}
+    factors = {dim: (1 - group["betas"][1]) * gram(g, dim) for dim in small}
     # eigh raises on a NaN, where the run should go on to be recorded as diverged.
     bases = {
         dim: torch.linalg.eigh(factor.nan_to_num().double()).eigenvectors.flip(1).to(g.dtype)
@@ -79,12 +80,6 @@ def _refresh_basis(state: dict[str, Any], dim: int) -> None:
     order = (state["bases"][dim] * power).sum(dim=0).argsort(descending=True, stable=True)
     state["v"] = state["v"].index_select(dim, order)
     state["bases"][dim] = torch.linalg.qr(power[:, order]).Q
-
-
-def _gram(g: Tensor, dim: int) -> Tensor:
-    """GGᵀ for dimension 0 of a matrix, and GᵀG for dimension 1."""
-    rows = g.movedim(dim, 0).flatten(1)
-    return rows @ rows.T
 
 
 def _rotate(x: Tensor, bases: dict[int, Tensor]) -> Tensor:

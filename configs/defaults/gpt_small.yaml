@@ -1,9 +1,9 @@
-# The winners of the tuning in docs/transformers.md.
+# From the tuning in docs/transformers.md.
 adabelief: {lr: 0.01, beta1: 0.8268, beta2: 0.996838, eps: 1.0e-8}
 adadelta: {lr: 6.687, rho: 0.992501, eps: 1.0e-7}
 adafactor: {lr: 0.06687, beta2_decay: -0.8125, min_scale: 0.07499}
 adagrad: {lr: 0.03344, eps: 1.0e-5}
-adagrad_delayed: {lr: 0.1495, beta: 0.0005623}
+adagrad_delayed: {lr: 0.06687, beta: 0.01778}
 adagrad_norm: {lr: 14.95, beta: 0.04217}
 adahessian: {lr: 0.1, beta1: 0.5, beta2: 0.996838, eps: 1.0e-8}
 adam: {lr: 0.006687, beta1: 0.7315, beta2: 0.998666, eps: 1.0e-5}

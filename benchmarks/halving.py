@@ -4,7 +4,7 @@
 
 Both methods tune five optimizers in FOLDER, which they share, and where their winners differ both are scored
 on fresh seeds. Then halving is replayed on random subsets of the full search's recorded curves, which gives
-repeats at no cost. Stopped, the same command goes on.
+many searches at no cost, though without the finalists' further seeds. Stopped, the same command goes on.
 """
 
 import argparse

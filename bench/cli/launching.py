@@ -14,10 +14,11 @@ from bench.errors import InputError
 from bench.results.inputs import refuse_changed_inputs
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
-from bench.sweeps.options import SweepOptions
+from bench.sweeps.options import REPEATS, SweepOptions
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
 from bench.sweeps.scoreboard import MOST_CONFIGURATIONS, labels
+from bench.sweeps.search import finalists
 from bench.sweeps.study import Progress, Study
 from bench.wording import plural
 
@@ -63,7 +64,8 @@ def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
     }
     if study.tuning:
         document |= {
-            "trials": progress.trials,
+            "trials": progress.trials(),
+            "repeats": progress.trials(are_repeats=True),
             "tuning": [each.record for each in progress.decisions if each.record],
         }
     return Result(document, str(progress), progress.status)
@@ -117,6 +119,8 @@ def _dry_run(study: Study, launcher: Launcher) -> Result:
             total += more
             later.append(f"{plural(more, 'run')} of these will follow from the results of the first.")
         seeds = f"{'up to ' * study.adds_seeds}{len(study.seed_list):,}"
+        if best := finalists(tuning.trials):
+            later.append(f"The best {best} trials of each search are repeated on {REPEATS} more seeds.")
         later.append(f"Then each winner is scored on {seeds} fresh seeds.")
     elif study.adds_seeds:
         later.append(f"Rows that stay undecided then get more seeds, up to {len(study.seed_list):,}.")

@@ -123,6 +123,10 @@ def groups_of(results: Path, stored: Results, corrupt: list[Path]) -> list[Group
                 found[group].trial_in.append(tuning)
     sequential = read_sequential(results, [each.training for each in found.values()], corrupt)
     for each in found.values():
+        # Trials are compared on the seeds that all of them have, which leaves out the finalists' repeats.
+        repeats = {seed for tuning in each.trial_in for seed in tuning.repeat_seeds}
+        if repeats := repeats.difference(*(tuning.trial_seeds for tuning in each.trial_in)):
+            each.all_seeds = each.all_seeds.where(~np.isin(each.all_seeds["seed"], list(repeats)))
         each.is_sequential = each.training in sequential
     return list(found.values())
 

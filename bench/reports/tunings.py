@@ -15,6 +15,7 @@ class TuningRecord:
     trial_groups: frozenset[str]
     stopped_groups: frozenset[str]  # the trials that halving did not run to the end
     trial_seeds: frozenset[int]
+    repeat_seeds: frozenset[int]  # which only the finalists ran on
     fresh_seeds: frozenset[int]
     edge: tuple[str, ...]
     no_effect: tuple[str, ...]
@@ -41,6 +42,7 @@ def _parse(record: dict[str, Any]) -> TuningRecord:
         trial_groups=trials,
         stopped_groups=trials - frozenset(record.get("finished_groups", trials)),
         trial_seeds=frozenset(record["trial_seeds"]),
+        repeat_seeds=frozenset(record.get("repeat_seeds", ())),
         fresh_seeds=frozenset(record["fresh_seeds"]),
         edge=tuple(record["edge"]),
         no_effect=tuple(record.get("no_effect", ())),

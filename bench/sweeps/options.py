@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from bench.config.settings import Settings
 from bench.results.folder import TRIAL_SEEDS
 
+REPEATS = 2  # further seeds of a search's best trials, since one lucky seed can hide that a trial is unstable
 MOST_RUNS = 200_000
 MOST_SEEDS = 10_000_000  # over all configurations; problems with known answers run many as one batch
 
@@ -46,5 +47,5 @@ class TuneOptions(SweepOptions):
         "full", description="full, or halving to stop weak trials early (full)"
     )
     trial_seeds: int = Field(
-        1, ge=1, le=len(TRIAL_SEEDS), description="seeds of a trial, whose median counts (1)"
+        1, ge=1, le=len(TRIAL_SEEDS) - REPEATS, description="seeds of a trial, whose median counts (1)"
     )

@@ -7,8 +7,9 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
+from bench.sweeps.options import REPEATS
 from bench.sweeps.space import Range, Space
 
 Point = dict[str, Any]  # a value for each setting of the space
@@ -21,8 +22,9 @@ CALM_MOMENTUM = 0.5  # in those trials: with 0.9, AMSGrad stalls on an LSTM at e
 STEP_SIZE_SPAN = 5  # its range then goes this far to either side of the best
 MOVING_MARGIN = 0.25  # the range moves if the best lies in this share of it, at either end
 FIRST_ROUNDS = (6, 8)  # the trials in each round after that; each further round has twice as many
+FINALISTS = 0.15  # the share of the trials, the best, that are repeated
 # For each method: the share of a run at which trials are ranked, and the share of trials that get there.
-RUNGS = {"full": [(1.0, 1.0)], "halving": [(0.25, 1.0), (0.5, 0.2), (1.0, 0.05)]}
+RUNGS = {"full": [(1.0, 1.0)], "halving": [(0.25, 1.0), (0.5, FINALISTS), (1.0, 0.05)]}
 
 
 @dataclass(frozen=True)
@@ -31,22 +33,39 @@ class Round:
 
     points: list[Point]
     share: float
+    is_repeat: bool = False  # whether they run on the further seeds
+
+
+class Rung(NamedTuple):
+    """A point at which trials are ranked, and how many of the best get there."""
+
+    share: float  # of a run
+    trials: int
+    is_repeat: bool = False
 
 
 Rounds = Generator[Round, list[Score], None]
 
 
-def survivors(trials: int, method: str) -> list[tuple[float, int]]:
-    """Returns each rung's share of a run, and how many trials get there."""
-    return [(share, max(1, round(trials * kept))) for share, kept in RUNGS[method]]
+def finalists(trials: int) -> int:
+    """Returns how many trials are repeated. A single one would leave nothing to choose."""
+    return count if (count := round(trials * FINALISTS)) > 1 else 0
 
 
-def budget(trials: int, method: str, steps_within: Callable[[float], int]) -> int:
+def rungs(trials: int, method: str) -> list[Rung]:
+    """Returns a search's rungs in order. The finalists' repeats are as long as the first."""
+    first, *later = (Rung(share, max(1, round(trials * kept))) for share, kept in RUNGS[method])
+    repeats = [Rung(first.share, count, is_repeat=True)] if (count := finalists(trials)) else []
+    return [first, *repeats, *later]
+
+
+def budget(trials: int, method: str, trial_seeds: int, steps_within: Callable[[float], int]) -> int:
     """Returns a search's steps, given those that a trial takes to get to each share of its run."""
     total = before = 0
-    for share, count in survivors(trials, method):
-        total += count * (steps_within(share) - before)
-        before = steps_within(share)
+    for rung in rungs(trials, method):
+        steps = steps_within(rung.share)
+        total += rung.trials * (REPEATS * steps if rung.is_repeat else trial_seeds * (steps - before))
+        before = steps
     return total
 
 
@@ -66,17 +85,18 @@ class Search:
     No round's trials depend on the budget, which only cuts the sequence. So a larger budget keeps them all.
     """
 
-    def __init__(self, space: Space, trials: int, method: str) -> None:
-        self.space, self.trials, self.method = space, trials, method
+    def __init__(self, space: Space, trials: int, method: str, trial_seeds: int = 1) -> None:
+        self.space, self.trials, self.method, self.trial_seeds = space, trials, method, trial_seeds
         self.ranges = dict(space.ranges)  # as they are now: the step size's moves
         self.points: list[Point] = []
         self.scores: list[Score] = []  # at the first rung
         self.no_effect: list[str] = []
         self.finished: list[Point] = []  # those that were run to the end
         self.winner: Point | None = None
-        self.winning_score = DIVERGED
+        self.winning_score = DIVERGED  # on the trial's own seeds
         self._sequence = sobol_points(self.ranges, trials)
         self._seen: set[str] = set()
+        self._luck: dict[str, float] = {}  # how much better a finalist is on its own seeds than on all
 
     def rounds(self) -> Rounds:
         """Yields each round, and must be sent its trials' scores."""
@@ -88,7 +108,10 @@ class Search:
             yield from self._try([*twins, *self.draw(max(0, self.trials - len(twins)))])
             if not self._note_ties(len(self.points)):
                 self._note_ties(len(twins))
-        yield from self._promote()
+        _, *later = rungs(self.trials, self.method)
+        yield from self._promote(later)
+        if not self.winner:  # as when every trial diverges on some seeds
+            yield from self._promote([rung for rung in later if not rung.is_repeat])
 
     def draw(self, count: int) -> list[Point]:
         """Returns the next points of the sequence that are new, in the ranges as they are now."""
@@ -170,23 +193,36 @@ class Search:
                     self.ranges[key] = Range("log", [max(low, bounds.values[0]), min(high, bounds.values[1])])
             yield from self._try(self.draw(size))
 
-    def _promote(self) -> Rounds:
+    def _promote(self, later: list[Rung]) -> Rounds:
         """Takes the best trials from rung to rung. If those all diverge, the next best get their turn."""
+        self._luck.clear()
         waiting = self._ranked(self.points, self.scores)
-        later = survivors(self.trials, self.method)[1:]
-        self.finished = [] if later else list(self.points)
+        self.finished = list(self.points) if RUNGS[self.method][0][0] == 1 else []
         while waiting and not self.winner:
             ranked = waiting
-            for share, count in later:
-                points = [point for _, point in ranked[:count]]
-                scores = yield Round(points, share)
+            for rung in later:
+                before, points = map(list, zip(*ranked[: rung.trials], strict=True))
+                scores = yield Round(points, rung.share, rung.is_repeat)
                 dead = [point for point, score in zip(points, scores, strict=True) if score == DIVERGED]
                 waiting = [entry for entry in waiting if entry[1] not in dead]
-                self.finished += points if share == 1 else []
+                if rung.is_repeat:
+                    scores = list(map(self._note_luck, points, before, scores))
+                elif rung.share == 1:
+                    self.finished += points
                 if not (ranked := self._ranked(points, scores)):
                     break
             else:
                 self.winning_score, self.winner = ranked[0]
+
+    def _note_luck(self, point: Point, own: Score, repeated: Score) -> Score:
+        """Has a finalist ranked by the mean over all its seeds from now on, and returns its own score.
+
+        Later rungs run its own seeds alone, and take the gap to the others to stay as it is.
+        """
+        if repeated == DIVERGED:
+            return DIVERGED
+        self._luck[str(point)] = (repeated[0] - own[0]) * REPEATS / (self.trial_seeds + REPEATS)
+        return own
 
     def _try(self, points: list[Point]) -> Rounds:
         if points := points[: self.trials - len(self.points)]:
@@ -213,8 +249,12 @@ class Search:
         self._seen.add(str(point))
         return is_new
 
-    @staticmethod
-    def _ranked(points: list[Point], scores: list[Score]) -> list[tuple[Score, Point]]:
+    def _ranked(self, points: list[Point], scores: list[Score]) -> list[tuple[Score, Point]]:
         """Returns those that did not diverge, the best first."""
+
+        def without_luck(entry: tuple[Score, Point]) -> Score:
+            (objective, loss), point = entry
+            return objective + self._luck.get(str(point), 0), loss
+
         alive = [entry for entry in zip(scores, points, strict=True) if entry[0] != DIVERGED]
-        return sorted(alive, key=lambda entry: entry[0])
+        return sorted(alive, key=without_luck)

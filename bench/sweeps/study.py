@@ -90,10 +90,11 @@ class Progress:
         elif configurations:
             yield make_plan(configurations, study.seed_list)
 
-    @property
-    def trials(self) -> list[dict[str, Any]]:
-        """The latest summary of each trial's runs."""
-        return list({each["id"]: each for outcome in self.rounds for each in outcome.summaries}.values())
+    def trials(self, are_repeats: bool = False) -> list[dict[str, Any]]:
+        """Returns the latest summary of each run on the trials' own seeds, or else on the further ones."""
+        further = self.study.tuning and self.study.tuning.repeat_seeds
+        rounds = [outcome for outcome in self.rounds if (outcome.plan.seeds == further) == are_repeats]
+        return list({each["id"]: each for outcome in rounds for each in outcome.summaries}.values())
 
     @property
     def status(self) -> int:

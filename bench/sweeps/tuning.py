@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import Any
 
 from bench.config.catalog import find_other
@@ -15,10 +16,10 @@ from bench.metrics import Metric
 from bench.results.files import write_json
 from bench.results.folder import FORMAT, TRIAL_SEEDS, RunFolder, folder_of
 from bench.sweeps.grid import Block, check_size
-from bench.sweeps.options import TuneOptions
+from bench.sweeps.options import REPEATS, TuneOptions
 from bench.sweeps.plan import Plan, make_plan
 from bench.sweeps.result import SweepResult
-from bench.sweeps.search import LEAST_TRIALS, RUNGS, Point, Round, Search, budget
+from bench.sweeps.search import LEAST_TRIALS, RUNGS, Point, Round, Search, budget, finalists
 from bench.sweeps.space import Space, search_space, short_key
 from bench.sweeps.trial_scores import trial_scores
 from bench.wording import plural
@@ -80,21 +81,29 @@ class Tuning:
     def seeds(self) -> range:
         return TRIAL_SEEDS[: self.trial_seeds]
 
+    @property
+    def repeat_seeds(self) -> range:
+        return TRIAL_SEEDS[self.trial_seeds :][: REPEATS if finalists(self.trials) else 0]
+
     def stages(self, fresh_seeds: int) -> Generator[Plan, SweepResult, list[Decision]]:
         """Yields the next round of all searches as one plan, until each has a winner or cannot go on."""
-        searches = [Search(entrant.space, self.trials, self.method) for entrant in self.entrants]
+        searches = [Search(each.space, self.trials, self.method, self.trial_seeds) for each in self.entrants]
         flows = [search.rounds() for search in searches]
         wanted: dict[int, Round] = dict(enumerate(map(next, flows)))
         decisions: dict[int, Decision] = {}
         while wanted:
+            # A plan has one set of seeds, so repeats wait until no search wants anything else.
+            is_repeat = all(each.is_repeat for each in wanted.values())
             trials = {
                 index: [self.entrants[index].trial(point, each.share) for point in each.points]
                 for index, each in wanted.items()
+                if each.is_repeat == is_repeat
             }
-            outcome = yield make_plan((trial for own in trials.values() for trial in own), self.seeds)
-            scores, wanted = trial_scores(outcome), {}
+            seeds = self.repeat_seeds if is_repeat else self.seeds
+            scores = trial_scores((yield make_plan(chain.from_iterable(trials.values()), seeds)))
             for index, own in trials.items():
                 entrant = self.entrants[index]
+                del wanted[index]
                 if missing := sum(trial.group not in scores for trial in own):
                     waits = f"no winner until {missing} more of its {self.trials} trials have ended."
                     decisions[index] = Decision(f"{self._title(entrant)}: {waits}")
@@ -132,10 +141,11 @@ class Tuning:
             "roles": {short_key(key): role for key, role in search.space.roles.items()},
             "given": list(map(short_key, search.space.given)),
             "trials": self.trials,
-            "budget_steps": self.trial_seeds * budget(self.trials, self.method, steps_within),
+            "budget_steps": budget(self.trials, self.method, self.trial_seeds, steps_within),
             "trial_groups": [entrant.trial(point).group for point in search.points],
             "finished_groups": [entrant.trial(point).group for point in search.finished],
             "trial_seeds": list(self.seeds),
+            "repeat_seeds": list(self.repeat_seeds),
             "winner": winner.group,
             "fresh_seeds": list(range(fresh_seeds)),
             "edge": list(map(short_key, search.edges())),

@@ -13,14 +13,16 @@ RANGES = {LR: Range("log", [1e-10, 1e8]), MOMENTUM: Range("log_complement", [0, 
 SPACE = Space(RANGES, {LR: "step_size", MOMENTUM: "momentum"}, [])
 
 
-def searched(loss, trials=20, method="full", space=SPACE):
-    """Returns the search, and the share of its run that each trial took."""
+def searched(loss, trials=20, method="full", space=SPACE, repeated=None):
+    """Returns the search, and the share of a run that each trial took, and each finalist's two repeats."""
     search, shares = Search(space, trials, method), {}
     rounds, scores = search.rounds(), None
     try:
         while wanted := rounds.send(scores):
-            shares |= {str(point): max(wanted.share, shares.get(str(point), 0)) for point in wanted.points}
-            scores = [(value := loss(point, wanted.share), value) for point in wanted.points]
+            for key in ((str(point), wanted.is_repeat) for point in wanted.points):
+                shares[key] = max(wanted.share * (2 if wanted.is_repeat else 1), shares.get(key, 0))
+            score = repeated if repeated and wanted.is_repeat else loss
+            scores = [(value := score(point, wanted.share), value) for point in wanted.points]
     except StopIteration:
         return search, shares
 
@@ -90,13 +92,36 @@ def test_the_step_size_stays_within_the_optimizers_limits():
 
 
 def test_halving_takes_a_third_of_the_steps_or_less():
-    """20 trials to a quarter, 4 of them to a half, and 1 to the end."""
-    _, shares = searched(valley(0.03), method="halving")
-    assert sum(shares.values()) == 20 / 4 + 4 / 4 + 1 / 2
-    assert [budget(20, method, lambda share: int(100 * share)) for method in ("halving", "full")] == [
-        650,
-        2000,
-    ]
+    """20 trials to a quarter, 3 of them there twice more and then to a half, and 1 to the end."""
+    for method, runs in (("halving", 20 / 4 + 6 / 4 + 3 / 4 + 1 / 2), ("full", 20 + 6)):
+        _, shares = searched(valley(0.03), method=method)
+        assert sum(shares.values()) == runs == budget(20, method, 1, lambda share: int(100 * share)) / 100
+    for trials in range(12, 200):
+        halved, full = (budget(trials, method, 1, lambda share: 4 * share) for method in ("halving", "full"))
+        assert halved <= full / 3
+
+
+@pytest.mark.parametrize("method", ["full", "halving"])
+@pytest.mark.parametrize(
+    ("elsewhere", "winner"),
+    [
+        ({0: 1.4}, 0),  # a mean of 0.93 over three seeds, against 1
+        ({0: 1.6}, 1),
+        ({0: 9, 1: 9}, 2),
+        ({0: math.inf, 1: 99}, 2),
+        (dict.fromkeys(range(4), math.inf), 4),
+        (dict.fromkeys(range(20), math.inf), 0),
+    ],
+)
+def test_a_trial_that_is_best_on_one_seed_alone_does_not_win(method, elsewhere, winner):
+    space = Space({"n": Range("choice", list(range(20)))}, {}, [])
+    search, _ = searched(
+        lambda point, _: point["n"],
+        method=method,
+        space=space,
+        repeated=lambda point, _: elsewhere.get(point["n"], point["n"]),
+    )
+    assert (search.winner, search.winning_score) == ({"n": winner}, (winner, winner))
 
 
 def test_halving_goes_by_the_later_rung():

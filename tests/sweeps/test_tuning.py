@@ -201,7 +201,7 @@ def test_halving_pauses_weak_trials_and_resumes_the_others_exactly(tmp_path, tas
     steps = sorted({run["group"]: (run["steps"], run["status"]) for run in halved["trials"]}.values())
     assert steps == [(6, "paused")] * 8 + [(12, "paused"), (24, "finished")]
     (record,) = halved["tuning"]
-    assert record["budget_steps"] == 2 * (8 * 6 + 12 + 24)
+    assert record["budget_steps"] == 2 * (8 * 6 + 12 + 24) + 2 * 2 * 6  # two finalists, repeated twice
     assert record["finished_groups"] == [record["winner"]]
     assert document("status", tmp_path / "a")["counts"]["pending"] == 0
     (table,) = document("report", tmp_path / "a", "figures=0")["tables"]
@@ -300,9 +300,8 @@ def test_halvings_budget_is_the_steps_that_it_takes_and_leaves_no_trial_missing(
     """Of 24 steps, the first and third of 7 evaluations follow steps 4 and 11."""
     settings = ["steps=24", "evaluations=7", "optimizer=sgd", "search.lr.log=[1e-3,1]", "trials=10"]
     found = document("tune", tmp_path, *QUADRATIC, *settings, "method=halving")
-    assert (
-        found["tuning"][0]["budget_steps"] == sum(run["steps"] for run in found["trials"]) == 8 * 4 + 11 + 24
-    )
+    taken = sum(run["steps"] * run["seeds"] for run in (*found["trials"], *found["repeats"]))
+    assert found["tuning"][0]["budget_steps"] == taken == 8 * 4 + 11 + 24 + 2 * 2 * 4
     document("report", tmp_path, "figures=0")
     tried = pd.read_csv(tmp_path / "report" / "settings.csv")
     assert (tried["missing"].sum(), tried["stopped_early"].sum()) == (0, 9)

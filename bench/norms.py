@@ -37,6 +37,12 @@ def largest_entries(tensors: Sequence[Tensor]) -> Tensor:
     return ends.abs().view(-1, 2).amax(dim=1)
 
 
+def largest_entry(tensors: Sequence[Tensor]) -> Tensor:
+    """Returns ‖·‖∞ over all the tensors, of which some or all may be empty."""
+    filled = [tensor for tensor in tensors if tensor.numel()]
+    return largest_entries(filled).amax() if filled else torch.zeros(())
+
+
 def in_memory_order(tensor: Tensor) -> Tensor:
     """Returns the entries as a vector, without the copy that `reshape` makes of a channels_last tensor."""
     views = None if tensor.is_contiguous() else flat_views(tensor)

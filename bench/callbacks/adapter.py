@@ -23,7 +23,7 @@ from bench.errors import RunWarning
 from bench.lightning_private import progress_counters
 from bench.measures.measurement import Measurement, Step, Subject
 from bench.measures.measurements import Measurements, as_floats, present_gradients, stepped_weights
-from bench.norms import squared_norm
+from bench.norms import largest_entry, squared_norm
 from bench.probes.budget import Budget
 from bench.probes.draws import Losses, draw_gradient, trainable
 from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
@@ -71,6 +71,7 @@ class MeasurementCallback(Callback):
         self._restored: dict[str, Any] | None = None  # from a checkpoint, until training starts
         self._wrapped: Optimizer | None = None
         self._unclipped: Tensor | None = None  # the latest ‖g‖² before clipping
+        self._unclipped_peak: Tensor | None = None  # and its largest entry
         self._is_fitting = True
 
     @property
@@ -197,11 +198,11 @@ class MeasurementCallback(Callback):
 
     @torch.no_grad()
     def _note_unclipped(self, trainer: Trainer, is_scaled: bool) -> None:
+        scaler = getattr(trainer.precision_plugin, "scaler", None)
+        gradients = self._gradients(scaler.get_scale() if scaler and is_scaled else None)
+        self._unclipped_peak = largest_entry(gradients)
         if self.takes_norms:
-            scaler = getattr(trainer.precision_plugin, "scaler", None)
-            self._unclipped = squared_norm(
-                self._gradients(scaler.get_scale() if scaler and is_scaled else None)
-            )
+            self._unclipped = squared_norm(gradients)
 
     def _gradients(self, scale: Tensor | float | None) -> list[Tensor]:
         assert self.measurements
@@ -244,7 +245,8 @@ class MeasurementCallback(Callback):
             unclipped = consumed if self._unclipped is None else self._unclipped
             self._begin_step()  # under manual optimization, a batch may take several steps
             self.steps += 1
-            self.measurements.observe(Step(gradients, unclipped, consumed < unclipped))
+            step = Step(gradients, unclipped, consumed < unclipped, unclipped_peak=self._unclipped_peak)
+            self.measurements.observe(step)
             self.measurements.after_step(self.steps)
 
     def __getstate__(self) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from bench.probes.draws import Losses
 class GrowthRate(MeasurementCallback):
     """Measures s on the gradients that the optimizer consumes: after clipping, at every step.
 
-    `metrics` has `s`, `s_normalized`, `s_slope`, `s_mean`, `g_inf` and, if the `Trainer` clips, `s_ceiling`.
-    `layers` has the same for each module that holds parameters, with its curve C(t).
+    `metrics` has `s`, `s_normalized`, `s_slope`, `s_mean`, `g_inf`, `g_inf_unclipped` and, if the `Trainer`
+    clips, `s_ceiling`. `layers` has the same for each module that holds parameters, with its curve C(t).
     """
 
     takes_norms = False

@@ -49,16 +49,16 @@ class Chunk:
 
     def advance(self, sample: Tensor) -> None:
         """Takes one step of every seed: gradient, clip, measure, update."""
-        x, clip, was_clipped = self.x, self.experiment.clip, None
+        x, clip, was_clipped, peak = self.x, self.experiment.clip, None, None
         gradient = self.problem.gradient(x)
         g = self.problem.sampled_gradient(x, sample, gradient)
         true, minibatch, noise = (squared_norms(each) for each in (gradient, g, g - gradient))
         self.alive &= true + minibatch < math.inf
         if clip:
-            factor = clip_factor(minibatch, clip)
+            factor, peak = clip_factor(minibatch, clip), g.abs().amax(dim=1)
             g *= factor[:, None]
             was_clipped = factor < 1
-        self.measurements.observe(Step([g], minibatch, was_clipped, true, noise))
+        self.measurements.observe(Step([g], minibatch, was_clipped, true, noise, peak))
         self.iterate.visit(self.taken, x, true)
         self.stepper.step(g, sample, self.alive)
         self.problem.project(x)

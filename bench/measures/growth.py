@@ -38,7 +38,8 @@ class Growth(Measurement):
         Metric("s_normalized", "s, normalized by G∞", ".3f"),
         Metric("s_slope", "s, as a log-log slope", ".3f"),
         Metric("s_mean", "s, of the mean coordinate", ".3f"),
-        Metric("g_inf", "largest gradient entry G∞"),
+        Metric("g_inf", "largest gradient entry, after any clipping"),
+        Metric("g_inf_unclipped", "largest gradient entry G∞, before clipping"),
     )
     traceable = True
 
@@ -50,6 +51,8 @@ class Growth(Measurement):
         ]
         self.earlier = [torch.zeros_like(x, dtype=torch.float64) for x in weights]
         self.peaks = subject.zeros(len(weights))  # max over t of ‖g_t‖∞, for each weight tensor
+        self.unclipped_peak = subject.zeros()  # the same over all of them, before clipping
+        self.knows_unclipped = True  # of every step so far
         self.recorded: dict[int, Tensor] = {}  # C(t) of each weight tensor
 
     def observe(self, step: Step) -> None:
@@ -59,6 +62,8 @@ class Growth(Measurement):
         else:
             largest = largest_entries(step.gradients)
         self.peaks.copy_(self.peaks.maximum(largest))
+        if step.unclipped_peak is not None:
+            self.unclipped_peak.copy_(self.unclipped_peak.maximum(step.unclipped_peak))
 
     def after_step(self, t: int) -> None:
         if t % FOLD_STEPS == 0:
@@ -85,6 +90,8 @@ class Growth(Measurement):
     def results(self, t: int) -> Values:
         overall = self._measure(t, {"": list(self._trained().values())})[""]
         del overall["growth"]
+        if self.knows_unclipped:
+            overall["g_inf_unclipped"] = overall["g_inf"].maximum(self.unclipped_peak.cpu())
         return overall | ({"s_ceiling": ceiling(self.subject.clip, t)} if self.subject.clip else {})
 
     def details(self, t: int) -> dict[str, Any]:
@@ -97,6 +104,10 @@ class Growth(Measurement):
             points = [[step, float(value)] for step, value in layer.pop("growth")]
             layer |= {name: float(value) for name, value in layer.items()} | {"growth": points}
         return {"layers": layers}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        """Loads a checkpoint's state. An earlier version's has only the peaks after clipping."""
+        super().load_state_dict({"knows_unclipped": not self.subject.clip} | state)
 
     def _trained(self) -> dict[str, int]:
         """Numbers the weight tensors, less those of a frozen part, whose zeros would dilute `s_mean`."""

@@ -40,6 +40,7 @@ class Step(NamedTuple):
     was_clipped: Tensor | None  # may be None if the run does not clip
     sq_true_norm: Tensor | None = None  # ‖∇f(x_t)‖², where the task knows ∇f
     sq_noise: Tensor | None = None  # ‖g_t − ∇f(x_t)‖², likewise
+    unclipped_peak: Tensor | None = None  # ‖g_t‖∞ before clipping; may be None if the run does not clip
 
 
 class Measurement:

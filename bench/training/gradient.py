@@ -13,7 +13,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from bench.norms import largest_entries
+from bench.norms import largest_entry
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
 from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
 from bench.probes.generators import Generator, seed_all
@@ -223,8 +223,7 @@ class Gradients:
         return getattr(self._module.trainer.precision_plugin, "scaler", None)
 
     def _is_finite(self) -> bool:
-        gradients = [g.to_dense() for g in gradients_of(self._optimizer) if g.numel()]
-        return not gradients or bool(largest_entries(gradients).isfinite().all())
+        return bool(largest_entry([g.to_dense() for g in gradients_of(self._optimizer)]).isfinite())
 
     def state_dict(self) -> dict[str, Any]:
         """Gathers the carried state from all ranks, by global row, so that any number can resume."""

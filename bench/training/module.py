@@ -13,7 +13,7 @@ from torch.optim import Optimizer
 from bench.errors import InputError
 from bench.measures.measurement import Step, Subject
 from bench.measures.measurements import Measurements, present_gradients, stepped_weights
-from bench.norms import clip_factor, squared_norm
+from bench.norms import clip_factor, largest_entry, squared_norm
 from bench.probes.budget import Budget
 from bench.probes.draws import trainable
 from bench.probes.prober import Prober
@@ -49,6 +49,7 @@ class TrainingModule(LightningModule):
         self.measurements = Measurements(parts.measurement_kinds, self._subject())
         # What `clip` found. They stay in place, for the graphs.
         self._unclipped_sq_norm = torch.zeros((), dtype=torch.float64, device=parts.device)
+        self._unclipped_peak = torch.zeros_like(self._unclipped_sq_norm)
         self._was_clipped = torch.zeros((), dtype=torch.bool, device=parts.device)
 
         self._state = RunState(self.optimizer, self.task, data=parts.datasets, hooks=parts.hooks)
@@ -80,7 +81,7 @@ class TrainingModule(LightningModule):
     def clip(self) -> None:
         """Scales the gradient down to the norm `clip`, if the run has one and it is longer."""
         if self.parts.config.clip:
-            found = self._unclipped_sq_norm, self._was_clipped
+            found = self._unclipped_sq_norm, self._unclipped_peak, self._was_clipped
             self.graphs.run("clip", self._clip, changed=lambda: [*gradients_of(self.optimizer), *found])
 
     def measure(self, t: int) -> None:
@@ -107,19 +108,23 @@ class TrainingModule(LightningModule):
     @torch.no_grad()  # as with torch's own clipping, a gradient's graph stays that of the unclipped one
     def _clip(self) -> None:
         if gradients := gradients_of(self.optimizer):
-            squared = squared_norm([g.to_dense() for g in gradients])
+            dense = [g.to_dense() for g in gradients]
+            squared = squared_norm(dense)
+            self._unclipped_peak.copy_(largest_entry(dense))
             factor = clip_factor(squared, self.parts.config.clip or math.inf).to(gradients[0].dtype)
             foreach_mul_(gradients, factor)
             self._unclipped_sq_norm.copy_(squared)
             torch.lt(factor, 1, out=self._was_clipped)
         else:
             self._unclipped_sq_norm.zero_()
+            self._unclipped_peak.zero_()
             self._was_clipped.zero_()
 
     def _observe(self) -> None:
         gradients = present_gradients(self.measurements.subject)
         if self.parts.config.clip:
-            step = Step(gradients, self._unclipped_sq_norm.clone(), self._was_clipped.clone())
+            sq_norm, peak = self._unclipped_sq_norm.clone(), self._unclipped_peak.clone()
+            step = Step(gradients, sq_norm, self._was_clipped.clone(), unclipped_peak=peak)
         else:
             step = Step(gradients, squared_norm(gradients), None)
         self.measurements.observe(step)

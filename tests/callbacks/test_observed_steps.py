@@ -52,12 +52,18 @@ def test_the_norm_is_taken_before_clipping_and_s_after(precision):
     found = measure(Elementwise([0.0, 0.0]), gradient_clip_val=1.0, precision=precision)
     assert (found["avg_sq_minibatch_grad_norm"], found["clipped_fraction"]) == (25, 1)
     assert (found["g_inf"], found["s"]) == pytest.approx((0.8, math.log(1.6, 4)), rel=1e-5)
-    assert found["s_ceiling"] == 0.5
+    assert (found["s_ceiling"], found["g_inf_unclipped"]) == (0.5, 4)
+
+
+def test_the_largest_entry_is_known_from_before_clipping_by_value():
+    found = measure(Elementwise([0.0, 0.0]), gradient_clip_val=0.5, gradient_clip_algorithm="value")
+    assert (found["g_inf"], found["g_inf_unclipped"]) == (0.5, 4)
 
 
 def test_manual_optimization():
     found = measure(Manual(), strata=0)
     assert (found["avg_sq_minibatch_grad_norm"], found["g_inf"]) == pytest.approx((25, 0.8), rel=1e-5)
+    assert found["g_inf_unclipped"] == 4
     with pytest.raises(ValueError, match="Pass losses="):
         measure(Manual())
 

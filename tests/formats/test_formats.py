@@ -58,6 +58,9 @@ def test_a_stopped_run_goes_on_to_the_unbroken_runs_numbers(tmp_path, version, c
     assert seen[0] == stopped_at > 0
     assert_pinned(case, numbers(summary, folder_of(planned).read_history()))
     assert summary["metrics"].get("probed_from") == (stopped_at + 1 if fixture else None)
+    assert ("g_inf_unclipped" in summary["metrics"]) == (
+        not planned.config.clip
+    )  # its first steps are unknown
     assert not fixture or f"covers the steps from {stopped_at + 1} on" in summary["warnings"][0]
 
 

@@ -65,6 +65,7 @@ def test_every_metric_by_hand(measure):
             "noise_variance": 0,
             "clipped_fraction": 0,
             "g_inf": 8,
+            "g_inf_unclipped": 8,
             "s_normalized": math.log(growth[-1] / 8, 4),
             "s_slope": np.polyfit(np.log([2, 3, 4]), np.log(growth[1:]), 1)[0],
             "finished": True,
@@ -109,6 +110,7 @@ def test_the_norm_is_logged_before_clipping_and_s_after(measure):
     found = rows(measure(*HALVING, "clip=5"), 0)
     assert found["avg_sq_minibatch_grad_norm"] == (64 + 30.25 + 9 + 2.25) / 4
     assert (found["g_inf"], found["clipped_fraction"], found["test_loss"]) == (5, 0.5, 0.75**2 / 2)
+    assert found["g_inf_unclipped"] == 8
     assert found["s"] == pytest.approx(math.log(math.sqrt(25 + 25 + 9 + 2.25), 4))
     assert found["s_ceiling"] == pytest.approx(0.5 + math.log(5, 4))
 
@@ -120,6 +122,7 @@ def test_growth_can_be_turned_off(measure):
         "s_slope",
         "s_mean",
         "g_inf",
+        "g_inf_unclipped",
     }
 
 

@@ -27,14 +27,28 @@ def test_a_seed_in_a_batch_is_measured_as_one_model_is():
 
 
 def test_constant_gradient():
-    expected = {"s": 0, "g_inf": 0.01, "s_normalized": 0.5, "s_slope": 0.5, "s_mean": 0}
+    expected = {
+        "s": 0,
+        "g_inf": 0.01,
+        "g_inf_unclipped": 0.01,
+        "s_normalized": 0.5,
+        "s_slope": 0.5,
+        "s_mean": 0,
+    }
     assert measure(torch.full((10_000, 3), 0.01)) == pytest.approx(expected, abs=1e-6)
 
 
 def test_one_spike_does_not_grow():
     history = torch.zeros(100, 2)
     history[2, 0] = -10
-    expected = {"s": 0.5, "g_inf": 10, "s_normalized": 0, "s_slope": 0, "s_mean": math.log(5) / math.log(100)}
+    expected = {
+        "s": 0.5,
+        "g_inf": 10,
+        "g_inf_unclipped": 10,
+        "s_normalized": 0,
+        "s_slope": 0,
+        "s_mean": math.log(5) / math.log(100),
+    }
     assert measure(history) == pytest.approx(expected, abs=1e-9)
 
 
@@ -55,7 +69,7 @@ def test_the_sum_stays_accurate_over_a_million_steps():
 
 @pytest.mark.parametrize("history", [torch.full((1, 2), 3.0), torch.zeros(9, 2)])
 def test_s_is_undefined_after_one_step_or_with_no_gradient(history):
-    assert not any(math.isfinite(value) for name, value in measure(history).items() if name != "g_inf")
+    assert not any(math.isfinite(value) for name, value in measure(history).items() if "g_inf" not in name)
 
 
 def test_the_default_tasks_ceiling():

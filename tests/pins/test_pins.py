@@ -71,9 +71,8 @@ def assert_pinned(case, found):
     """What probes estimate is held to exact values in tests/measures, and has no pin."""
     is_probed = "probe_passes" in found
     found = {name: found[name] for name in found if not (is_probed and name.startswith(PROBED))}
-    found = {
-        name: found[name] for name in found if not name.endswith(("_low", "_high", "min_sq_grad_norm_se"))
-    }
+    newer_than_the_pins = ("_low", "_high", "min_sq_grad_norm_se", "g_inf_unclipped")
+    found = {name: found[name] for name in found if not name.endswith(newer_than_the_pins)}
     assert found == pytest.approx(pinned("curves.json", case, found), rel=1e-3, abs=1e-6)
 
 

@@ -3,6 +3,7 @@ import json
 import pandas as pd
 import pytest
 
+import bench
 from bench.config.builtin_names import names
 from bench.results.folder import RunFolder, folder_of
 from bench.results.manifest import pending
@@ -63,6 +64,25 @@ def test_tune_chooses_on_trials_and_scores_on_fresh_seeds(tmp_path):
     document("tune", tmp_path, *arguments, "trials=7", "seeds=50", "dry_run=true")  # it must promise no seeds
     (table,) = document("report", tmp_path, "figures=0")["tables"]
     assert [(row["seeds"], row["missing"]) for row in table["rows"]] == [(6, 0)] * 2
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_the_winner_is_the_finalist_with_the_best_mean_over_three_seeds(tmp_path):
+    arguments = [*TASK, "optimizer=sgd,adamw", "trials=10", "seeds=1"]
+    assert (
+        "best 2 trials of each search are repeated" in call("tune", tmp_path, *arguments, "dry_run=true").text
+    )
+    found = document("tune", tmp_path, *arguments)
+    assert (len(found["trials"]), len(found["repeats"])) == (20, 8)
+    table = bench.load(tmp_path).query("trial")
+    for record in found["tuning"]:
+        own = table[table["group"].isin(record["trial_groups"])]
+        losses = own.pivot(index="group", columns="seed", values="val_loss")
+        assert [*losses] == [10**9, 10**9 + 1, 10**9 + 2] == record["trial_seeds"] + record["repeat_seeds"]
+        assert set(losses.dropna().index) == set(losses[10**9].nsmallest(2).index)
+        assert record["winner"] == losses.dropna().mean(axis=1).idxmin()
+    document("report", tmp_path, "figures=0")
+    assert set(pd.read_csv(tmp_path / "report" / "settings.csv")["seeds"]) == {1}
 
 
 @pytest.mark.parametrize(

@@ -26,6 +26,7 @@ def test_the_norm_is_5_and_the_rule_and_s_get_the_clipped_gradient(tmp_path, pre
     metrics = run(tmp_path, *custom("Linear", *optimizer, "clip=1", f"precision={precision}"))["metrics"]
     assert metrics["avg_sq_minibatch_grad_norm"] == metrics["avg_sq_grad_norm"] == 25
     assert (metrics["g_inf"], metrics["clipped_fraction"]) == pytest.approx((0.8, 1))
+    assert metrics["g_inf_unclipped"] == 4
     assert weights(tmp_path).tolist() == pytest.approx([-4 * 0.6, -4 * 0.8])
 
 

@@ -6,7 +6,7 @@ import random
 import re
 import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from types import BuiltinMethodType, CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -26,6 +26,19 @@ MOST_COPIED = 2**20  # entries of an array that a snapshot copies, unless it is 
 Link = tuple[str, Any]  # how a name goes on, and the object that it then names
 
 
+def packages_of(plugins: Iterable[Any]) -> frozenset[str]:
+    """Returns the packages that these objects' classes and their bases come from."""
+    code = [each if isinstance(each, type | FunctionType) else type(each) for each in plugins]
+    return frozenset(package_of(base) for each in code for base in getattr(each, "__mro__", [each]))
+
+
+def is_own(module: Any, packages: frozenset[str]) -> bool:
+    """Returns whether a module is the user's, or belongs to one of a plug-in's installed `packages`."""
+    package = str(module).partition(".")[0]
+    is_foreign = held.is_installed(str(module)) and package not in packages
+    return package not in PLATFORM and package not in SUITE and not is_foreign
+
+
 class Variables:
     """The objects that can be reached from some roots, each with a name and with what it holds now.
 
@@ -40,8 +53,7 @@ class Variables:
         self.names: dict[int, str] = {}  # by id
         self.held: dict[str, Contents] = {}  # by the objects that can be looked into
         self.late_modules: list[str] = []
-        code = [root if isinstance(root, type | FunctionType) else type(root) for root in roots.values()]
-        self._packages = {package_of(base) for each in code for base in getattr(each, "__mro__", [each])}
+        self._packages = packages_of(roots.values())
         models = {name: root for name, root in roots.items() if isinstance(root, nn.Module)}
         # Weights and layers get their usual names, however else they can be reached.
         parts = {
@@ -75,17 +87,11 @@ class Variables:
             waiting.extend((name + way, each) for way, each in self._links(value))
             self.note(name, value)
 
-    def _is_own(self, module: Any) -> bool:
-        """Returns whether a module is the user's, or belongs to the package of an installed plug-in."""
-        package = str(module).partition(".")[0]
-        is_foreign = held.is_installed(str(module)) and package not in self._packages
-        return package not in PLATFORM and package not in SUITE and not is_foreign
-
     def _can_open(self, value: Any) -> bool:
         if inspect.isclass(value):
-            return self._is_own(value.__module__)
+            return is_own(value.__module__, self._packages)
         if isinstance(value, FunctionType):
-            return self._is_own(value.__globals__.get("__name__"))
+            return is_own(value.__globals__.get("__name__"), self._packages)
         if isinstance(value, (Tensor, CellType, *held.GENERATORS)):
             return not isinstance(value, random.SystemRandom)
         return (held.is_ordinary(type(value)) or held.is_mapping(value)) and not held.is_tool(value)
@@ -115,7 +121,7 @@ class Variables:
             yield from ((f".<{place}>", each) for place, each in enumerate(_inner_code(value)))
         elif inspect.isclass(value):
             yield ".__bases__", value.__bases__
-        elif isinstance(value, ModuleType) and self._is_own(value.__name__):
+        elif isinstance(value, ModuleType) and is_own(value.__name__, self._packages):
             yield ".__dict__", vars(value)
             yield from ((f".{name}", each) for name, each in contents(vars(value)).attributes.items())
         elif isinstance(value, weakref.ref):
@@ -130,7 +136,7 @@ class Variables:
         if str(variables.get("__name__")).partition(".")[0] not in PLATFORM:
             cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
             yield from ((f".{name}", cell) for name, cell in cells)
-        if self._is_own(variables.get("__name__")):
+        if is_own(variables.get("__name__"), self._packages):
             for name in ("__code__", "__globals__", "__defaults__"):
                 yield f".{name}", getattr(function, name)
             named = (name for name in names_in(function.__code__) if name not in held.not_saved(variables))

@@ -4,10 +4,7 @@ import contextlib
 import gc
 import itertools
 import random
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
-from pathlib import Path
 from types import FunctionType, ModuleType
 from typing import Any
 
@@ -15,9 +12,8 @@ import numpy as np
 import torch
 from lightning import Trainer
 
-from bench.plugins.sources import is_library
 from bench.seeding import seed_globals
-from optimizers.variables import Snapshot, names_in
+from optimizers.variables import Snapshot, is_own, names_in, packages_of
 
 Generator = np.random.BitGenerator | np.random.RandomState | random.Random | torch.Generator
 NOT_SEARCHED = (
@@ -40,7 +36,7 @@ def own_generators(*owners: Any) -> list[Generator]:
     """Returns the generators that `owners` hold, or that their code names, in an order that never varies."""
     shared = [random.seed.__self__, np.random.get_bit_generator(), np.random.rand.__self__]  # type: ignore[attr-defined]
     seen = {id(one): one for one in [*shared, torch.default_generator, *torch.cuda.default_generators]}
-    found, waiting = [], list(owners)
+    found, waiting, packages = [], list(owners), packages_of(owners)
     while waiting:
         value = waiting.pop()
         if id(value) not in seen and not issubclass(type(value), NOT_SEARCHED):
@@ -48,11 +44,11 @@ def own_generators(*owners: Any) -> list[Generator]:
             if issubclass(type(value), Generator):
                 found.append(value)
             else:
-                waiting.extend(_held_by(value))
+                waiting.extend(_held_by(value, packages))
     return found
 
 
-def _held_by(value: Any) -> Iterable[Any]:
+def _held_by(value: Any, packages: frozenset[str]) -> Iterable[Any]:
     """Returns what a value refers to. The variables of a library's modules and classes are not the task's."""
     kind = type(value)
     if kind is np.random.Generator:
@@ -60,7 +56,7 @@ def _held_by(value: Any) -> Iterable[Any]:
     if kind in (list, tuple, dict):
         return itertools.islice(value.values() if kind is dict else value, MOST_ITEMS)
     if kind is FunctionType:
-        names = names_in(value.__code__) if _is_own(value.__code__.co_filename) else []
+        names = names_in(value.__code__) if is_own(value.__globals__.get("__name__"), packages) else []
         return [
             value.__closure__,
             value.__defaults__,
@@ -68,16 +64,10 @@ def _held_by(value: Any) -> Iterable[Any]:
             *map(value.__globals__.get, names),
         ]
     if issubclass(kind, type):
-        file = getattr(sys.modules.get(value.__module__), "__file__", None)
-        return [*vars(value).values(), *value.__bases__] if _is_own(file) else []
+        return [*vars(value).values(), *value.__bases__] if is_own(value.__module__, packages) else []
     if issubclass(kind, ModuleType):
-        return list(vars(value).values()) if _is_own(vars(value).get("__file__")) else []
+        return list(vars(value).values()) if is_own(vars(value).get("__name__"), packages) else []
     return [kind, *gc.get_referents(value)]
-
-
-@cache
-def _is_own(file: str | None) -> bool:
-    return file is not None and not file.startswith("<") and not is_library(Path(file).resolve())
 
 
 def seed_all(rng: np.random.Generator, device: torch.device, own: Sequence[Generator]) -> None:

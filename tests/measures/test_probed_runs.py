@@ -1,6 +1,7 @@
 """The gradient norm of whole runs, against exact values."""
 
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -52,6 +53,15 @@ def test_a_full_pass_is_not_taken_for_the_truth_where_it_is_not(tmp_path, kind):
 @pytest.mark.parametrize("place", ["tensor", "frozen", "dict", "object", "class", "global"])
 def test_a_probe_finds_the_tasks_state_as_it_was_at_its_step(tmp_path, place):
     metrics = run(tmp_path, *task("Anneals", f"task.place={place}", "steps=20"))["metrics"]
+    assert metrics["avg_sq_grad_norm"] == pytest.approx(metrics["val_exact"], rel=1e-5)
+
+
+def test_a_probe_finds_the_global_state_of_an_installed_task(tmp_path, monkeypatch):
+    (installed := tmp_path / "site-packages").mkdir()
+    shutil.copy(TASKS, installed / "installed_tasks.py")
+    monkeypatch.syspath_prepend(installed)
+    arguments = task("", "task=installed_tasks:Anneals", "task.place=global", "steps=20")
+    metrics = run(tmp_path / "results", *arguments)["metrics"]
     assert metrics["avg_sq_grad_norm"] == pytest.approx(metrics["val_exact"], rel=1e-5)
 
 

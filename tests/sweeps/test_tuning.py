@@ -197,7 +197,10 @@ def test_the_recipe_can_be_searched_and_the_winners_command_makes_it_again(tmp_p
     configs = [run["config"] for run in found["trials"] if run["optimizer"] == "sgdm"]
     middle = {"name": "step", "warmup": 4, "milestones": [0.4, 0.75], "gamma": 0.1}
     assert (configs[0]["clip"], configs[0]["schedule"]) == (1, middle)
-    assert len({each["clip"] for each in configs}) == len({each["schedule"]["gamma"] for each in configs}) > 2
+    refining = [each for each in configs if (each["clip"], each["schedule"]) != (1, middle)]
+    assert refining == configs[-len(refining) :] and len(refining) >= 3  # all that follow the bracket
+    for values in ({each["clip"] for each in refining}, {each["schedule"]["gamma"] for each in refining}):
+        assert len(values) == len(refining)
     assert {type(each["schedule"]["warmup"]) for each in configs} == {int}
     for winner in found["runs"]:
         assert document("sweep", tmp_path, *winner["command"], "seeds=3")["runs"][0]["id"] == winner["id"]

@@ -15,6 +15,11 @@ PTB_MD5 = {
     "valid": "aa0affc06ff7c36e977d7cd49e3839bf",
     "test": "8b80168b89c18661a38ef683c0dc3721",
 }
+SPLIT_FILES = {
+    "train": {"train.txt", "ptb.train.txt"},
+    "valid": {"valid.txt", "val.txt", "ptb.valid.txt"},
+    "test": {"test.txt", "ptb.test.txt"},
+}
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # surrogates stand for the bytes that were not UTF-8
 
@@ -31,7 +36,7 @@ def fingerprint(folder: Path) -> str:
 
 
 def _path(folder: Path, split: str) -> Path:
-    path = files.find(folder, {f"{split}.txt", f"ptb.{split}.txt"})
+    path = files.find(folder, SPLIT_FILES[split])
     if path is None:
         raise DataError(f"{folder} has no {split}.txt; a corpus needs train.txt, valid.txt and test.txt")
     return path

@@ -13,6 +13,8 @@ VERSION = 1  # goes up when the same files get another fingerprint
 DIGITS = 32
 SETTLING_SECONDS = 3  # some file systems keep times to 2 s, and would not show a second edit within them
 
+_unwritten: dict[Path, str] = {}  # the notes that the cache did not take, which serve this process only
+
 
 def combine(checksums: Iterable[str]) -> str:
     return hashlib.sha256("\n".join(checksums).encode()).hexdigest()[:DIGITS]
@@ -31,11 +33,15 @@ def noted(kind: str, paths: Iterable[Path | str], digits: int, compute: Callable
     with contextlib.suppress(OSError, ValueError):
         if len(known := bytes.fromhex(note.read_text()).hex()) == digits:
             return known
+    if note in _unwritten:
+        return _unwritten[note]
     answer = compute()
     if last_change < settled:
-        with contextlib.suppress(OSError):  # the files are then read again next time
+        try:
             note.parent.mkdir(parents=True, exist_ok=True)
             note.write_text(answer)
+        except OSError:
+            _unwritten[note] = answer
     return answer
 
 

@@ -12,10 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from datamodules import fingerprints
+from datamodules.bare_tokens import check_bare
 from datamodules.errors import DataError, reading
 
 MAGIC, VERSION, HEADER_BYTES = 20240520, 1, 1024
-NUMPY_MAGIC = int.from_bytes(b"\x93NUM", "little")
+SWAPPED_MAGIC = int.from_bytes(MAGIC.to_bytes(4, "big"), "little", signed=True)
 TOKEN = np.dtype("<u2")
 CHUNK_BYTES = 1 << 22
 READERS = 4
@@ -122,16 +123,15 @@ def _opened(path: Path) -> Shard:
 def _header_length(path: Path, file_bytes: int) -> int:
     """Checks the header against the file's length. Only nanoGPT's names, such as train.bin, need none."""
     magic, version, tokens = [*np.fromfile(path, "<i4", min(3, file_bytes // 4)).tolist(), 0, 0, 0][:3]
+    if magic == SWAPPED_MAGIC:
+        raise DataError(f"{path} is a big-endian shard; write its header as '<i4' and its tokens as '<u2'")
     if magic != MAGIC:
         if not path.stem.isalpha():
             raise DataError(
                 f"{path} does not start with a shard's header, {MAGIC}; download it again or, if it is bare "
                 "tokens, name it train.bin or val.bin"
             )
-        if magic == NUMPY_MAGIC:
-            raise DataError(f"{path} is in numpy.save's format; write its 16-bit tokens with tofile")
-        if file_bytes % TOKEN.itemsize:
-            raise DataError(f"{path} has an odd number of bytes, so it is not 16-bit tokens; write it again")
+        check_bare(path, file_bytes)
         return 0
     if version != VERSION:
         raise DataError(f"{path} is a shard of version {version}; only version {VERSION} can be read")
@@ -148,13 +148,9 @@ def _scanned(path: Path, offset: int) -> str:
     digest, largest = hashlib.sha256(), 0
     with path.open("rb") as file:
         file.seek(offset)
-        for index, chunk in enumerate(iter(lambda: file.read(CHUNK_BYTES), b"")):
-            tokens = np.frombuffer(chunk, TOKEN)
-            # Every second half of a wider number is all but zero.
-            if index == 0 and len(tokens) >= 64 and tokens[1::2].max() < min(4, tokens[::2].max()):
-                raise DataError(f"{path} holds numbers of more than 16 bits; save its tokens as numpy.uint16")
+        for chunk in iter(lambda: file.read(CHUNK_BYTES), b""):
             digest.update(chunk)
-            largest = max(largest, int(tokens.max()))
+            largest = max(largest, int(np.frombuffer(chunk, TOKEN).max()))
     return f"{digest.hexdigest()[: fingerprints.DIGITS]}{largest:04x}"
 
 

@@ -14,11 +14,6 @@ from datamodules.errors import DataError
 
 HELD_OUT = 20  # of loose files, one part in this many is validation text, and as much is test text
 MOST_BYTES = 2**31
-SPLIT_FILES = [
-    {"train.txt", "ptb.train.txt"},
-    {"valid.txt", "val.txt", "ptb.valid.txt"},
-    {"test.txt", "ptb.test.txt"},
-]
 TRAINING_WORDS = {"train", "training"}
 HELD_OUT_WORDS = {"val", "valid", "validation", "dev", "eval", "test", "testing"}
 NOT_DATA = ("readme", "license", "licence")
@@ -61,12 +56,12 @@ def fingerprint(folder: Path) -> str:
 
 def _split_files(folder: Path) -> list[Path]:
     """Returns the file of each split, or nothing if the folder has none of them."""
-    found = [files.find(folder, names) for names in SPLIT_FILES]
+    found = [files.find(folder, names) for names in corpus.SPLIT_FILES.values()]
     present = [path for path in found if path]
     if present and None in found:
-        missing = ("train.txt", "valid.txt", "test.txt")[found.index(None)]
+        missing = list(corpus.SPLIT_FILES)[found.index(None)]
         raise DataError(
-            f"{folder} has {present[0].name} but no {missing}; a corpus in splits needs all three"
+            f"{folder} has {present[0].name} but no {missing}.txt; a corpus in splits needs all three"
         )
     return present
 

@@ -143,6 +143,25 @@ def test_token_files_are_read_whole_only_once(tmp_path, monkeypatch):
     assert opened(tmp_path).steps_per_epoch == 12
 
 
+def test_without_a_writable_cache_a_process_reads_each_file_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(fingerprints, "SETTLING_SECONDS", -1)
+    monkeypatch.setenv("ADABENCH_CACHE", str(filled(tmp_path, {"a file": b""}) / "a file"))
+    read, scanned = [], shards._scanned
+    monkeypatch.setattr(shards, "_scanned", lambda path, at: read.append(path.name) or scanned(path, at))
+    first = opened(filled(tmp_path, NANOGPT)).source
+    assert sorted(read) == ["train.bin", "val.bin"]
+    assert opened(filled(tmp_path, {"train.bin": bare(range(90))})).source != first
+    assert read[2:] == ["train.bin"]
+
+
+@pytest.mark.parametrize("dataset", ["ptb", "ptb_bytes"])
+def test_val_txt_is_the_validation_text_of_words_and_of_bytes(tmp_path, dataset):
+    texts = {"train.txt": b"a b\n", "test.txt": b"b\n"}
+    folders = (filled(tmp_path / name, texts | {f"{name}.txt": b"a\n"}) for name in ("val", "valid"))
+    short, long = (identify(dataset, folder).fingerprint for folder in folders)
+    assert short == long
+
+
 def test_a_file_that_changes_during_the_run_is_not_scored(tmp_path):
     data = opened(filled(tmp_path, NANOGPT))
     data.batch(0, ALL)

@@ -63,7 +63,10 @@ def _direction(g: Tensor, state: dict[str, Any], group: dict[str, Any]) -> Tenso
 
 
 def _orthogonalized(matrix: Tensor, steps: int) -> Tensor:
-    """Returns Muon's quintic Newton–Schulz iterate. It is computed in bf16 on a GPU, where that is faster."""
+    """Returns Muon's quintic Newton–Schulz iterate, in bf16 only on a GPU, where that is faster.
+
+    torch's own is private and always in bf16, which would keep float64 weights from the authors' values.
+    """
     is_tall = matrix.shape[0] > matrix.shape[1]
     x = (matrix.T if is_tall else matrix).to(torch.bfloat16 if matrix.is_cuda else matrix.dtype)
     x = x / (x.norm() + 1e-7)

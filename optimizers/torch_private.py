@@ -2,11 +2,11 @@
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import Tensor, nn
 from torch.optim import Optimizer
 
 from optimizers.errors import require_private
@@ -20,6 +20,7 @@ foreach_div_ = _require(torch, "_foreach_div_")
 foreach_mul = _require(torch, "_foreach_mul")
 foreach_mul_ = _require(torch, "_foreach_mul_")
 foreach_norm = _require(torch, "_foreach_norm")
+softmax_backward = _require(torch, "_softmax_backward_data")
 BatchNorm = _require(nn.modules.batchnorm, "_BatchNorm")
 LAYER_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
 WEIGHT_HOOKS = ("_backward_hooks", "_post_accumulate_grad_hooks")
@@ -35,9 +36,21 @@ def hook_tables(model: nn.Module) -> list[dict[int, Any]]:
     return [table for table in of_all + of_layers + of_weights if table]
 
 
-def onednn_linear(x: torch.Tensor, weight: torch.Tensor, bias: torch.Tensor | None = None) -> torch.Tensor:
-    """Returns x Wᵀ + b by oneDNN, with no gradient. Only some builds of torch have it."""
-    return _require(torch.ops.mkldnn, "_linear_pointwise")(x, weight, bias, "none", [], "")
+def has_layer_hooks(layers: Iterable[nn.Module]) -> bool:
+    """Whether a pass through one of these layers would call a hook."""
+    of_all = any(getattr(nn.modules.module, f"_global{name}") for name in LAYER_HOOKS)
+    return of_all or any(getattr(layer, name) for layer in layers for name in LAYER_HOOKS)
+
+
+def onednn_linear(x: Tensor, weight: Tensor, bias: Tensor | None = None, then: str = "none") -> Tensor:
+    """Returns x Wᵀ + b by oneDNN, with no gradient. `then` names an activation, such as "relu"."""
+    return _onednn_operator()(x, weight, bias, then, [], "")
+
+
+@functools.cache
+def _onednn_operator() -> Any:
+    """Looks it up at its first use, since only some builds of torch have it."""
+    return _require(torch.ops.mkldnn, "_linear_pointwise.default")
 
 
 def has_step_hooks(optimizer: Optimizer) -> bool:
@@ -93,6 +106,6 @@ def seconds_spent_compiling() -> float:
 _require(torch.empty(0), "_version")
 
 
-def changes_in_place(tensor: torch.Tensor) -> int:
+def changes_in_place(tensor: Tensor) -> int:
     """Returns how often a tensor, or a view of it, has been changed in place."""
     return 0 if tensor.is_inference() else tensor._version

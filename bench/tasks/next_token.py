@@ -9,7 +9,8 @@ from torch.nn.functional import cross_entropy
 
 from bench.config.run_config import RunConfig
 from bench.errors import InputError
-from bench.kernels.dense import use_dense_kernels
+from bench.kernels.capped_loss import CappedLoss
+from bench.kernels.dense import HasKernel, use_dense_kernels
 from bench.tasks.task import Carry, Task, dataset_of, ready
 from bench.tasks.transformer import GPT
 from datamodules.stepped import SteppedData
@@ -19,11 +20,13 @@ LOGIT_CAP = 15
 DATA_SETTINGS = ("context", "validation_tokens", "in_order")
 
 
-class CappedCrossEntropy(nn.Module):
+class CappedCrossEntropy(nn.Module, HasKernel):
     """The mean cross-entropy of logits that are first bent to stay within ±`LOGIT_CAP`."""
 
     def forward(self, logits: Tensor, targets: Tensor) -> Tensor:
         logits = logits.flatten(0, 1).to(torch.promote_types(logits.dtype, torch.float32))
+        if self.takes_kernel(logits):
+            return CappedLoss.apply(logits, targets.flatten(), LOGIT_CAP)
         capped = logits * torch.addcmul(logits.new_ones(()), logits, logits, value=LOGIT_CAP**-2).rsqrt()
         return cross_entropy(capped, targets.flatten())
 

@@ -5,12 +5,12 @@ from torch import Tensor, nn
 from torch.nn.functional import pad, scaled_dot_product_attention
 
 from bench.errors import InputError
-from bench.kernels.dense import Linear, RMSNorm, SquaredReLU
+from bench.kernels.block import Heads, ResidualMLP, Turns, attend
+from bench.kernels.dense import HasKernel, Linear, RMSNorm
+from optimizers.torch_private import has_layer_hooks
 
 ATTENTION_SCALE = 0.12  # for heads of 128. Others get it in proportion to 1/√width
 SLOWEST_TURN = 1 / 1024  # in radians from one position to the next
-
-Turns = tuple[Tensor, Tensor]  # cosines and signed sines, of shape [time, 1, head's width]
 
 
 class Attention(nn.Module):
@@ -24,6 +24,7 @@ class Attention(nn.Module):
                 "Make the width a multiple of head_width, and that a multiple of 4."
             )
         self.head_width, self.is_causal = head_width, is_causal
+        self.scale = ATTENTION_SCALE * (128 / head_width) ** 0.5
         self.query, self.key, self.value = (_linear(width, width) for _ in range(3))
         self.norm, self.output = RMSNorm(), _linear(width, width, is_output=True)
 
@@ -36,21 +37,43 @@ class Attention(nn.Module):
             key.transpose(1, 2),
             value.transpose(1, 2),
             is_causal=self.is_causal,
-            scale=ATTENTION_SCALE * (128 / self.head_width) ** 0.5,
+            scale=self.scale,
         )
         return self.output(mixed.transpose(1, 2).flatten(2))
 
 
-class Block(nn.Module):
+class SquaredReLU(nn.Module):
+    def forward(self, x: Tensor) -> Tensor:
+        return (positive := x.relu()) * positive
+
+
+class Block(nn.Module, HasKernel):
     def __init__(self, width: int, head_width: int, is_causal: bool) -> None:
         super().__init__()
         self.attention_norm, self.attention = RMSNorm(width), Attention(width, head_width, is_causal)
         self.mlp_norm, self.up = RMSNorm(width), _linear(width, 4 * width)
         self.activation, self.down = SquaredReLU(), _linear(4 * width, width, is_output=True)
+        self._layer_types = tuple(map(type, self.modules()))
 
     def forward(self, x: Tensor, turns: Turns | None = None) -> Tensor:
+        if self.takes_kernel(x) and self._can_skip_layers():
+            return self._by_kernels(x, turns)
         x = x + self.attention(self.attention_norm(x), turns)
         return x + self.down(self.activation(self.up(self.mlp_norm(x))))
+
+    def _can_skip_layers(self) -> bool:
+        """Whether calling the layers does no more than the kernels do: none is watched or was replaced."""
+        layers = list(self.modules())
+        is_as_built = tuple(map(type, layers)) == self._layer_types
+        return is_as_built and not has_layer_hooks(layers) and all("forward" not in vars(x) for x in layers)
+
+    def _by_kernels(self, x: Tensor, turns: Turns | None) -> Tensor:
+        attention, up, down = self.attention, self.up, self.down
+        layers = attention.query, attention.key, attention.value
+        weight, bias = torch.cat([each.weight for each in layers]), torch.cat([each.bias for each in layers])
+        heads = Heads.apply(x, self.attention_norm.weight, weight, bias, attention.head_width, turns)
+        x = x + attention.output(attend(heads, attention.is_causal, attention.scale))
+        return ResidualMLP.apply(x, self.mlp_norm.weight, up.weight, up.bias, down.weight, down.bias)
 
 
 class GPT(nn.Module):

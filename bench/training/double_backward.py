@@ -10,17 +10,19 @@ from lightning import LightningModule
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
+from bench.kernels.dense import without_dense_kernels
+
 
 @contextlib.contextmanager
 def twice_differentiable(model: nn.Module) -> Iterator[None]:
-    """Keeps a forward pass from the fused attention and recurrent kernels, which have one derivative only."""
+    """Keeps a forward pass from the attention, recurrent and dense kernels that have only one derivative."""
     is_recurrent = any(isinstance(part, nn.RNNBase) for part in model.modules())
     libraries: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn] if is_recurrent else []
     enabled = [library for library in libraries if library.enabled]
     for library in enabled:
         library.enabled = False
     try:
-        with sdpa_kernel(SDPBackend.MATH):
+        with sdpa_kernel(SDPBackend.MATH), without_dense_kernels(model):
             yield
     finally:
         for library in enabled:

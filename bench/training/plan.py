@@ -51,7 +51,9 @@ def plan_neural_step(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds, s
                 part.compile(dynamic=False)
             plan.kernels = ["compiled_model"]
         else:
-            plan.kernels, plan.graphs = task.use_kernels(placement.accelerator), graphs
+            plan.graphs = graphs
+            if placement.accelerator != "cpu" or run.config.precision == "32":  # a CPU's kernels are fp32's
+                plan.kernels = task.use_kernels(placement.accelerator)
         plan.kernels += ["fused_optimizer"] * is_fused
     if isinstance(optimizer, RuleOptimizer):
         optimizer.regroups = plan.regrouped = placement.fast and optimizer.rule.elementwise
@@ -80,7 +82,7 @@ def _compiles(run: Run, optimizer: RuleOptimizer, steps: int) -> bool:
 
 
 def _compiles_model(run: Run, task: Task, steps: int, has_graphs: bool) -> bool:
-    """Whether to compile the task's layers. On a CPU its own kernels are as fast, and start at once."""
+    """Whether to compile the task's layers. A CPU does so only if asked: it takes as long as a short run."""
     placement = run.placement
     work = sum(x.numel() for x in task.parameters()) * steps * run.config.batch_size
     pays = placement.accelerator == "cuda" and not has_graphs and work >= COMPILING_A_MODEL_PAYS

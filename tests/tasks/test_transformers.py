@@ -7,10 +7,12 @@ import torch
 from lightning import Trainer
 
 from bench.errors import InputError
+from bench.kernels.block import LONGEST_SHORT
 from bench.tasks.images import TransformerClassifier
 from bench.tasks.next_token import CappedCrossEntropy, NextToken
 from bench.tasks.transformer import _turned, _turns
 from bench.training import engine
+from bench.training.double_backward import twice_differentiable
 from datamodules.images import ImageBatch
 from datamodules.windows import WindowBatch
 from tests.datamodules.test_windows import filled, shard
@@ -30,8 +32,8 @@ def randomized(task):
     return task
 
 
-def gpt():
-    tokens = torch.randint(30, (3, 13), generator=torch.Generator().manual_seed(0))
+def gpt(rows=3, time=12):
+    tokens = torch.randint(30, (rows, time + 1), generator=torch.Generator().manual_seed(0))
     task = NextToken(vocabulary=30, embedding_std=1.0, **SIZES)
     return randomized(task), WindowBatch(tokens[:, :-1], tokens[:, 1:])
 
@@ -84,6 +86,98 @@ def test_the_kernels_give_torchs_own_loss_and_gradient(build, monkeypatch):
     quick = loss_and_gradient()
     torch.testing.assert_close(quick, plain, rtol=1e-3, atol=1e-5)
     assert not all(map(torch.equal, quick, plain))
+
+
+@pytest.fixture
+def avx512(monkeypatch):
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+
+
+def gradient_of(task, batch, **options):
+    return torch.autograd.grad(task.loss(batch), list(task.parameters()), **options)
+
+
+def assert_kernels_change_only_rounding(task, compute):
+    plain = compute()
+    assert task.use_kernels("cpu") == ["dense_layers"]
+    torch.testing.assert_close(compute(), plain, rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.parametrize(("rows", "time"), [(1, 1), (1, 5), (2, LONGEST_SHORT), (2, LONGEST_SHORT + 1)])
+def test_the_kernels_hold_for_any_shape_of_batch(avx512, rows, time):
+    task, batch = gpt(rows, time)
+    assert_kernels_change_only_rounding(task, lambda: gradient_of(task, batch))
+
+
+def test_the_kernels_can_go_backward_twice_and_leave_the_given_gradient_alone(avx512):
+    block, x, given = gpt()[0].model.blocks[0], torch.randn(2, 5, 16, requires_grad=True), torch.ones(())
+    block.uses_kernel = True
+    y, inputs = block(x, _turns(5, 8, x)), [x, *block.parameters()]
+    first, second = (torch.autograd.grad(y, inputs, given.expand_as(y), retain_graph=True) for _ in range(2))
+    assert all(map(torch.equal, first, second)) and given == 1
+    block.uses_kernel = False
+    plain = torch.autograd.grad(block(x, _turns(5, 8, x)).sum(), inputs)
+    torch.testing.assert_close(first, plain, rtol=1e-3, atol=1e-4)
+
+
+@pytest.mark.parametrize("size", [0, 1, 30, 1e6])
+def test_the_losss_kernel_holds_for_logits_of_any_size(size):
+    torch.manual_seed(0)
+    logits, targets = (size * torch.randn(2, 9, 7)).requires_grad_(), torch.randint(7, (2, 9))
+    capped = 15 * logits.double() / (logits.double() ** 2 + 15**2).sqrt()
+    expected = torch.nn.functional.cross_entropy(capped.flatten(0, 1), targets.flatten())
+    layer = CappedCrossEntropy()
+    layer.uses_kernel = True
+    found = layer(logits, targets)
+    assert found.item() == pytest.approx(expected.item(), rel=1e-6)
+    torch.testing.assert_close(*(torch.autograd.grad(3 * loss, logits) for loss in (found, expected)))
+
+
+@pytest.mark.parametrize("build", [gpt, vit])
+def test_a_task_whose_kernels_are_on_has_the_plain_hessian(avx512, build):
+    task, batch = build()
+    vector = [torch.randn_like(x) for x in task.parameters()]
+
+    def product():
+        with twice_differentiable(task):
+            gradient = gradient_of(task, batch, create_graph=True)
+        return torch.autograd.grad(gradient, list(task.parameters()), vector)
+
+    assert_kernels_change_only_rounding(task, product)
+    assert type(task.model.blocks[0](torch.ones(1, 2, 16)).grad_fn).__name__ == "ResidualMLPBackward"
+
+
+CHANGES = {
+    "forward hook": lambda block: block.attention.key.register_forward_hook(lambda _, x, y: y.flip(-1)),
+    "hook before": lambda block: block.down.register_forward_pre_hook(lambda _, x: 2 * x[0]),
+    "backward hook": lambda block: block.up.register_full_backward_hook(lambda _, x, y: (2 * x[0],)),
+    "other layer": lambda block: setattr(block, "activation", torch.nn.GELU()),
+    "other forward": lambda block: setattr(block.activation, "forward", torch.tanh),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_the_kernels_skip_no_hook_or_layer_that_comes_after_them(avx512, change):
+    (plain, batch), (quick, _) = gpt(), gpt()
+    quick.load_state_dict(plain.state_dict())
+    quick.use_kernels("cpu")
+    quick.loss(batch)
+    for task in (plain, quick):
+        CHANGES[change](task.model.blocks[1])
+    torch.testing.assert_close(gradient_of(quick, batch), gradient_of(plain, batch), rtol=1e-3, atol=1e-5)
+
+
+def test_a_hook_on_all_modules_sees_every_layer_under_the_kernels(avx512):
+    (task, batch), seen = gpt(), set()
+    task.use_kernels("cpu")
+    with torch.nn.modules.module.register_module_forward_hook(lambda layer, *_: seen.add(layer)):
+        task.loss(batch)
+    assert seen == set(task.modules()) - {task, task.model.blocks}
+
+
+@pytest.mark.parametrize(("precision", "kernels"), [("32", ["dense_layers"]), ("bf16", []), ("fp16", [])])
+def test_the_plan_lists_the_kernels_only_where_they_run(avx512, tmp_path, tiny_gpt, precision, kernels):
+    assert run(tmp_path, *tiny_gpt, f"precision={precision}", "steps=2")["plan"]["kernels"] == kernels
 
 
 @BOTH

@@ -178,7 +178,9 @@ def test_measuring_does_not_change_the_run(tmp_path, family, request):
 @pytest.mark.parametrize("family", ["tiny_text", "tiny_images", "tiny_gpt", "tiny_vit"])
 def test_half_precision_measures_what_fp32_does(tmp_path, family, precision, request):
     arguments = (*request.getfixturevalue(family), "steps=3", "optimizer=sgdm", "optimizer.lr=0.001")
-    full, half = (run(tmp_path, *arguments, f"precision={each}")["metrics"] for each in ("32", precision))
+    # Without its kernels, fp32 differs from the other run by the precision alone.
+    full = run(tmp_path, *arguments, "precision=32", "fast=false")["metrics"]
+    half = run(tmp_path, *arguments, f"precision={precision}")["metrics"]
     assert half["train_loss"] != full["train_loss"]
     for name in ("test_loss", "avg_sq_minibatch_grad_norm", "noise_variance"):
         assert half[name] == pytest.approx(full[name], rel=0.25)

@@ -9,16 +9,12 @@ from pathlib import Path
 from datamodules import files, fingerprints
 from datamodules.errors import DataError
 
+SPLITS = ("train", "valid", "test")
 # Mikolov's split, as torchtext published it.
 PTB_MD5 = {
     "train": "f26c4b92c5fdc7b3f8c7cdcb991d8420",
     "valid": "aa0affc06ff7c36e977d7cd49e3839bf",
     "test": "8b80168b89c18661a38ef683c0dc3721",
-}
-SPLIT_FILES = {
-    "train": {"train.txt", "ptb.train.txt"},
-    "valid": {"valid.txt", "val.txt", "ptb.valid.txt"},
-    "test": {"test.txt", "ptb.test.txt"},
 }
 
 _NOT_TEXT = re.compile("[\0\udc80-\udcff]")  # surrogates stand for the bytes that were not UTF-8
@@ -31,12 +27,18 @@ def sentences(folder: Path | None, split: str) -> Iterator[list[str]]:
 
 def fingerprint(folder: Path) -> str:
     """From a checksum of each split's words, which for Penn Treebank is the published one."""
-    paths = [_path(folder, split) for split in PTB_MD5]
+    paths = [_path(folder, split) for split in SPLITS]
     return fingerprints.remembered("words", paths, lambda: map(_file_checksum, paths))
 
 
+def split_file(folder: Path, split: str) -> Path | None:
+    """Returns the file of a split, if the folder has one. `val.txt` serves where there is no `valid.txt`."""
+    found = files.find(folder, {f"{split}.txt", f"ptb.{split}.txt"})
+    return files.find(folder, {"val.txt"}) if split == "valid" and not found else found
+
+
 def _path(folder: Path, split: str) -> Path:
-    path = files.find(folder, SPLIT_FILES[split])
+    path = split_file(folder, split)
     if path is None:
         raise DataError(f"{folder} has no {split}.txt; a corpus needs train.txt, valid.txt and test.txt")
     return path

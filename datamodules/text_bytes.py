@@ -56,10 +56,10 @@ def fingerprint(folder: Path) -> str:
 
 def _split_files(folder: Path) -> list[Path]:
     """Returns the file of each split, or nothing if the folder has none of them."""
-    found = [files.find(folder, names) for names in corpus.SPLIT_FILES.values()]
+    found = [corpus.split_file(folder, split) for split in corpus.SPLITS]
     present = [path for path in found if path]
     if present and None in found:
-        missing = list(corpus.SPLIT_FILES)[found.index(None)]
+        missing = corpus.SPLITS[found.index(None)]
         raise DataError(
             f"{folder} has {present[0].name} but no {missing}.txt; a corpus in splits needs all three"
         )

@@ -3,6 +3,7 @@ import pytest
 import torch
 from scipy.stats import chisquare
 
+from datamodules import corpus
 from datamodules.sources import DataError
 from datamodules.text import TextData
 from tests.datamodules.samples import ALL, counting_corpus, ready, write_corpus
@@ -118,3 +119,10 @@ def test_a_text_edited_after_it_was_identified_is_refused(tmp_path):
     write_corpus(tmp_path, train="a b c d\n")
     with pytest.raises(DataError, match="changed"):
         data.setup("fit")
+
+
+def test_val_txt_serves_only_where_there_is_no_valid_txt(tmp_path):
+    (tmp_path / "val.txt").write_text("short name")
+    assert list(corpus.sentences(tmp_path, "valid")) == [["short", "name"]]
+    (tmp_path / "valid.txt").write_text("long name")
+    assert list(corpus.sentences(tmp_path, "valid")) == [["long", "name"]]

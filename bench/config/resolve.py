@@ -74,6 +74,8 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         "precision": ("bf16" if gains_from_bf16 else "32")
         if recipe.precision == "auto"
         else recipe.precision,
+        # A problem with known answers draws independently anyway.
+        "independent_batches": recipe.independent_batches and not task.has_known_answers,
         "measure": sorted(own_measures),
         "device_batch": recipe.batch_size // parts if task.batch_norm else None,
         "fingerprint": data.fingerprint if data else None,

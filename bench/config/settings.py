@@ -92,6 +92,9 @@ class Training(Settings):
     accumulate: int = Field(
         default=1, ge=1, description="parts that a device splits its share of a batch into"
     )
+    independent_batches: bool = Field(
+        default=False, description="draw each batch anew, as the theorems assume, instead of in epochs"
+    )
     clip: Clip = Field(default=None, description="largest gradient norm; null for no clipping")
     precision: Precision = Field(default="auto", description="auto, 32, bf16 or fp16")
     iterate: Literal["best", "last", "random", "average", "min_grad"] = Field(

@@ -17,9 +17,9 @@ from bench.reports.ranking import rank
 from bench.reports.rows import Row
 from bench.results.table import UNRECORDED
 
+IN_THE_TITLE = ("batch_size", "independent_batches", "precision", "budget")
 # With the task's own settings, these must agree for two runs to share a table.
-SHARED = ("objective", "fingerprint", "batch_size", "device_batch", "precision", "budget", "versions.task")
-IN_THE_TITLE = ("batch_size", "precision", "budget")
+SHARED = (*IN_THE_TITLE, "objective", "fingerprint", "device_batch", "versions.task")
 
 
 @dataclass
@@ -191,7 +191,8 @@ def _title(settings: dict[str, Any], telling: list[str]) -> str:
     }
     task, data = settings["task"], settings["data"]
     precision = {"32": "fp32"}.get(settings.get("precision", ""), settings.get("precision"))
-    parts = [settings["budget"], f"batch {settings.get('batch_size')}", precision, brief(details)]
+    drawn = "independent batches" if settings.get("independent_batches") else None
+    parts = [settings["budget"], f"batch {settings.get('batch_size')}", drawn, precision, brief(details)]
     return f"{task}{f' on {data}' if data not in (None, task) else ''}: {', '.join(filter(None, parts))}"
 
 

@@ -11,7 +11,7 @@ from bench.wording import plural
 
 Settings = dict[str, Any]
 
-IN_THE_TABLES_TITLE = ("steps", "epochs", "batch_size", "precision")
+IN_THE_TABLES_TITLE = ("steps", "epochs", "batch_size", "independent_batches", "precision")
 RECIPE = ("schedule", *(key for key in Training.model_fields if key not in IN_THE_TABLES_TITLE))
 
 

@@ -40,7 +40,8 @@ class NextToken(Task):
         model = dict(config.task.settings)
         of_data = {name: model.pop(name) for name in DATA_SETTINGS} | {"vocabulary": model["vocabulary"]}
         data = ready(WindowData(dataset_of(config), folder, config.batch_size, seed, **of_data))
-        if of_data["in_order"] and (config.steps or 0) > data.steps_per_epoch:
+        reads_in_order = of_data["in_order"] and not config.independent_batches
+        if reads_in_order and (config.steps or 0) > data.steps_per_epoch:
             raise InputError(
                 f"The training tokens of {folder or 'Penn Treebank'} last for {data.steps_per_epoch:,} of "
                 f"the {config.steps:,} steps. Add shards, or repeat them with epochs= or task.in_order=false."

@@ -42,7 +42,7 @@ class Gradients:
         self._accumulate, self._is_in_place = parts.config.accumulate, steps_in_place(parts.optimizer)
         self._replayer = Replayer(parts.task, graphs, masks) if "gradient" in parts.plan.graphs else None
         self._generators = parts.generators
-        self._keeps_graph = parts.plan.double_backward
+        self._keeps_graph, self._is_independent = parts.plan.double_backward, parts.config.independent_batches
         self.batches = 0  # more than the steps taken, where loss scaling skipped one
         self.evaluations = 0  # passes over a training batch, those for closures included
         self._carries: list[Carry] = [()] * self._accumulate  # what the last batch left, for each part
@@ -93,7 +93,7 @@ class Gradients:
         shares = self._shares(map(self._seeded_batch, range(self._accumulate)))
         with strict_determinism(self._task):
             losses = [self._backward(part, factor, share) for part, share in enumerate(shares)]
-        if not self._passes:
+        if not self._passes and not self._is_independent:
             self._next_carries = [loss.carry for loss in losses]
         self._passes += 1
         self.evaluations += 1
@@ -109,6 +109,8 @@ class Gradients:
         rows = self.rows(part)
         rng = stream(self._data.seed, "step", self.batches, rows.start)
         seed_all(rng, self._module.device, self._generators)
+        if self._is_independent:
+            return self._data.draw(stream(self._data.seed, "independent batches", self.batches), rows)
         return self._data.batch(self.batches, rows)
 
     def _shares(self, batches: Iterable[Any]) -> list[float]:

@@ -67,7 +67,7 @@ class RuleOptimizer(torch.optim.Optimizer):
             may_join = self._may_join()
             work = []
             for group in self.param_groups:
-                rule = self._rule_of(group)
+                rule = self.rule_of(group)
                 work.append((rule, list(self._parts(rule, group, used, may_join))))
             shared = self._observe(work)
             for rule, parts in work:
@@ -84,7 +84,7 @@ class RuleOptimizer(torch.optim.Optimizer):
         for group, saved_group in zip(self.param_groups, state_dict["param_groups"], strict=True):
             for x, index in zip(group["params"], saved_group["params"], strict=True):
                 if saved.get(index):
-                    fresh = self._rule_of(group).init(x.detach())
+                    fresh = self.rule_of(group).init(x.detach())
                     self.state[x].update({key: fresh[key].copy_(saved[index][key]) for key in fresh})
         if SHARED in saved:
             self._state[SHARED] = self._as_shared(saved[SHARED])
@@ -93,7 +93,12 @@ class RuleOptimizer(torch.optim.Optimizer):
     def _state(self) -> dict[Any, Any]:
         return self.state
 
-    def _rule_of(self, group: dict[str, Any]) -> Rule:
+    @property
+    def shared_state(self) -> State:
+        return self._state.get(SHARED, {})
+
+    def rule_of(self, group: dict[str, Any]) -> Rule:
+        """Returns the rule with a group's hyperparameters."""
         fields = dataclasses.fields(self.rule)
         return dataclasses.replace(self.rule, **{field.name: group[field.name] for field in fields})
 

@@ -22,6 +22,9 @@ class Rule:
     takes the step x ← x − lr·d. After `g` it names what it needs: keys of `init` and of `init_shared`,
     the iterate `x`, and the step count `t`, which starts at 1. It changes neither `g` nor `x`, and never
     branches on a float or a tensor: in a compiled step, float hyperparameters and `t` are tensors.
+
+    An optional `diagnostics(self, ...)` names what it needs in the same way, but for `g`, gets each for
+    all weights as one vector, and returns `{name: number}` for the history.
     """
 
     lr: float = 0.001

@@ -11,12 +11,12 @@ from bench.lab.experiment import Experiment
 from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
+from bench.results.diagnostics import BAND, PREFIX
 from bench.stats import median, quantile
 from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
-BAND = {"_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
 
 
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -105,6 +105,8 @@ def _history(batch: Batch) -> list[dict[str, Any]]:
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
     for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
+        if key.startswith(PREFIX) and (is_known := values == values).any():
+            values = values[is_known]  # a diagnostic has no worst value that could stand for a diverged seed
         row[key] = median(values)
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
     return [{"step": step} | rows[step] for step in sorted(rows)]

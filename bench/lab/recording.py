@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from bench.lab.chunk import Chunk, squared_norms
+from bench.lab.diagnostics import SeedDiagnostics
 from bench.measures.growth import is_recorded
+from bench.results.diagnostics import diagnostic_names
 from bench.schedules import is_spaced
 
 CURVE_POINTS = 25  # evenly spaced, besides the log-spaced ones
@@ -22,6 +24,7 @@ class Recording:
         self.curves: Curves = {}
         self.lrs: dict[int, float] = {}
         self._has_survivors = True
+        self._diagnostics = SeedDiagnostics(chunk)
 
     @property
     def is_over(self) -> bool:
@@ -46,6 +49,8 @@ class Recording:
         self._note("train_loss", chunk.value(chunk.x))
         is_last = chunk.t == self.experiment.steps
         for key, values in chunk.measurements.history(chunk.t, is_curve_point=True, is_last=is_last).items():
+            self._note(key, values)
+        for key, values in self._diagnostics.history().items() if self._diagnostics else ():
             self._note(key, values)
         if chunk.stepper.lr is not None:
             self.lrs[chunk.t] = chunk.stepper.lr
@@ -79,3 +84,4 @@ class Recording:
     def load_state_dict(self, state: dict[str, Any]) -> None:
         self.chunk.load_state_dict(state["chunk"])
         self.curves, self.lrs = state["curves"], state["lrs"]
+        self._diagnostics.checker.names = diagnostic_names([self.curves]) or None

@@ -1,5 +1,6 @@
 """An optimizer over the rows of x: all at once if it has a functional form, and otherwise one by one."""
 
+import dataclasses
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from bench.training.optimizer_memory import state_bytes
 from datamodules.streams import stream
 from optimizers.closures import closure_of
 from optimizers.modes import has_modes, set_mode
+from optimizers.rule import Rule
 from optimizers.seeds import BatchedRule
 from optimizers.state import RunState
 from optimizers.stepping import (
@@ -40,6 +42,11 @@ class BatchedStepper:
         self.lr: float | None = rule.rule.lr
         self._lr = x.new_tensor(self.lr)
         self.causes: dict[int, str] = {}  # stays empty: an exception here is that of no one seed
+
+    @property
+    def rule(self) -> Rule:
+        """The rule, with the present step size."""
+        return dataclasses.replace(self._rule.rule, lr=self.lr or 0.0)
 
     def begin(self, t: int, factor: float) -> None:
         """Sets the step size outside the step, where Python's numbers would be compiled in."""
@@ -90,6 +97,10 @@ class SeedBySeedStepper:
         self._scheduled = [
             Scheduled(each, experiment.lr_factor, experiment.steps) for each in self._optimizers
         ]
+
+    @property
+    def optimizers(self) -> list[Optimizer]:
+        return self._optimizers
 
     @property
     def lr(self) -> float | None:

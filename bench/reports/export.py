@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from bench.reports.spreadsheet import csv
+from bench.results.diagnostics import OF_THE_EXPORT
 from bench.results.files import replacing, to_json
 from bench.results.folder import CorruptError, RunFolder
 from bench.results.table import numbers, read_results
 
-KEYS = ["id", "group", "task", "optimizer", "seed", "batch_seeds"]
+KEYS = list(OF_THE_EXPORT)
 CHUNK_ROWS = 50_000
 
 

@@ -17,6 +17,7 @@ from bench.config.run_config import RunConfig
 from bench.errors import InputError
 from bench.metrics import USUAL_SCORES, Metric, Metrics, by_name, on_both_splits
 from bench.seeding import forked_globals, seed_globals
+from bench.tasks.whole_split import metric_behind
 from datamodules.datasets import DatasetData
 from datamodules.sources import identify
 from datamodules.stepped import SteppedData
@@ -42,6 +43,8 @@ class Task(nn.Module):
 
     If ∇f has a closed form, define `true_gradient(self)` to return it at the present weights: a tensor for
     each parameter, as a list in their order or by name. The gradient norm is then exact.
+
+    Define `diagnostics(self)` to return `{name: number}` for the history. Whatever it changes is put back.
     """
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run
@@ -63,8 +66,12 @@ class Task(nn.Module):
         """Returns the mean loss over a batch."""
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, batch)")
 
-    def scores(self, batch: Any) -> dict[str, Tensor]:
-        """Returns means over a validation or test batch: `loss`, and `accuracy` or any of `metrics`."""
+    def scores(self, batch: Any) -> dict[str, Any]:
+        """Returns means over a validation or test batch: `loss`, and `accuracy` or any of `metrics`.
+
+        For a score of the whole split, such as F1, update a `torchmetrics` object that the task holds, and
+        return the object.
+        """
         return {"loss": self.loss(batch)}
 
     # Tasks that carry state or make their own batches override the rest.
@@ -107,15 +114,19 @@ class Task(nn.Module):
         loss = loss.reshape(())
         return Loss(loss, loss.detach())
 
-    def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Tensor], Carry]:
-        """Returns sums over the batch, among them its `count`: the rows, or the task's `weight`."""
+    def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Any], Carry]:
+        """Returns sums over the batch, among them its `count`: the rows, or the task's `weight`.
+
+        A `torchmetrics` object stands for itself.
+        """
         count = torch.tensor(weight_of(self, batch), dtype=torch.float64)
         if not count:  # a mean over nothing is NaN
             return {"count": count}, ()
-        means = self.scores(batch)
-        return {"count": count} | {
-            name: torch.as_tensor(mean).double() * count for name, mean in means.items()
-        }, ()
+        sums: dict[str, Any] = {"count": count}
+        for name, mean in self.scores(batch).items():
+            metric = metric_behind(mean)
+            sums[name] = torch.as_tensor(mean).double() * count if metric is None else metric
+        return sums, ()
 
     def final_scores(self, means: dict[str, float]) -> dict[str, float]:
         """Returns the scores of a whole split, given the means over its examples."""
@@ -125,7 +136,8 @@ class Task(nn.Module):
     def declared_scores(cls) -> Metrics:
         """Returns the usual scores and the task's own, as metrics on both splits."""
         declared = found if isinstance(found := getattr(cls, "metrics", None), dict) else {}
-        for name in (name for name, direction in declared.items() if direction not in ("min", "max")):
+        # A torchmetrics object says that it equals anything.
+        for name in (name for name, direction in declared.items() if str(direction) not in ("min", "max")):
             raise InputError(f"{cls.__name__}.metrics must say which way '{name}' is better: min or max.")
         own = (Metric(name, name, larger_is_worse=way == "min") for name, way in declared.items())
         return USUAL_SCORES | by_name(metric for score in own for metric in on_both_splits(score))

@@ -7,9 +7,11 @@ from collections.abc import Iterator
 import torch
 
 from bench.errors import InputError
+from bench.probes.draws import untouched
 from bench.probes.generators import seed_all
 from bench.snapshots import restoring
 from bench.tasks.task import Carry, has_batch_norm, in_evaluation_mode
+from bench.tasks.whole_split import WholeSplit, holds_metrics
 from bench.training.module import TrainingModule
 from bench.training.parts import RunParts
 from datamodules.stepped import Split
@@ -20,24 +22,43 @@ REFRESH_BATCHES = 50
 
 
 @torch.no_grad()
-def evaluate(parts: RunParts, split: Split) -> dict[str, float]:
-    """Returns the task's scores on a split, as `val_loss` and so on. All ranks call this."""
+def evaluate(parts: RunParts, split: Split, warnings: list[str] | None = None) -> dict[str, float]:
+    """Returns the task's scores on a split, as `val_loss` and so on, and adds to `warnings`.
+
+    All ranks call this. They share the examples out, unless the task holds `torchmetrics` objects: not all
+    of those merge rightly from unequal or empty shares. Each rank then takes all, and the leader's count.
+    """
     task, ranks = parts.task, parts.ranks
     ranks.share_from_leader(list(task.buffers()))
     seed_all(stream(0, "evaluation"), parts.device, parts.generators)
-    sums: dict[str, torch.Tensor] = {}
-    carry: Carry = ()
-    with in_evaluation_mode(task):
-        for batch in parts.data.evaluation(split, ranks.rank, ranks.size):
+    is_shared_out = not holds_metrics(task)
+    declared = {name.removeprefix("val_") for name in task.declared_scores() if name.startswith("val_")}
+    with (
+        contextlib.nullcontext() if is_shared_out else untouched(task),
+        in_evaluation_mode(task),
+        contextlib.closing(WholeSplit(task, declared)) as whole,
+    ):
+        sums: dict[str, torch.Tensor] = {}
+        carry: Carry = ()
+        for batch in parts.data.evaluation(split, *((ranks.rank, ranks.size) if is_shared_out else (0, 1))):
             more, carry = task.score_sums(batch, carry)
-            sums |= {name: sums.get(name, 0) + value for name, value in more.items()}
+            sums |= {name: sums.get(name, 0) + value for name, value in whole.without_metrics(more).items()}
+        own = {name: value.item() for name, value in sums.items()}
+        means = _means(ranks.gather(own) if is_shared_out else [own], split)
+        means |= whole.scores(means)
+    if warnings is not None:
+        warnings += whole.warnings
+    scores = task.final_scores(means if is_shared_out else ranks.gather(means)[0])
+    return {f"{split}_{name}": value for name, value in scores.items()}
+
+
+def _means(shares: list[dict[str, float]], split: Split) -> dict[str, float]:
     totals: Counter[str] = Counter()
-    for share in ranks.gather({name: value.item() for name, value in sums.items()}):
+    for share in shares:
         totals.update(share)
     if not (count := totals.pop("count")):
         raise InputError(f"The task's weight() is 0 on all of the {split} data. Give it something to score.")
-    scores = task.final_scores({name: total / count for name, total in totals.items()})
-    return {f"{split}_{name}": value for name, value in scores.items()}
+    return {name: total / count for name, total in totals.items()}
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from bench.config.identity import Run
 from bench.errors import InputError
 from bench.measures.measurements import Kinds
 from optimizers.compiled import can_compile
+from optimizers.diagnostics import has_diagnostics
 from optimizers.eager import RuleOptimizer
 from optimizers.registry import set_fused
 from optimizers.stepping import declares_graph, promises, steps_in_place, weights_of
@@ -98,7 +99,8 @@ def _graphs(run: Run, task: Task, optimizer: Optimizer, kinds: Kinds) -> list[st
     can_replay = (
         is_one_pass and config.precision != "fp16" and promises(task, "traceable") and not hook_tables(task)
     )
-    if placement.accelerator not in GRAPH_DEVICES or not can_replay:
+    # A task's diagnostics may read what its loss has noted, and a replay runs none of the loss's Python.
+    if placement.accelerator not in GRAPH_DEVICES or not can_replay or has_diagnostics(task):
         return []
     if not steps_in_place(optimizer):  # it gets copies of the gradients, which no graph could follow
         return ["gradient"]

@@ -8,6 +8,7 @@ import contextlib
 import math
 import time
 import traceback
+import warnings
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from typing import Any
@@ -16,8 +17,10 @@ import psutil
 import torch
 
 from bench.config.identity import Run
+from bench.errors import RunWarning
 from bench.metrics import ESTIMATOR, Metrics
 from bench.results import log
+from bench.results.diagnostics import as_stored, stored_names
 from bench.results.files import replacing, strict
 from bench.results.folder import DONE, FORMAT, folder_of
 from bench.results.lease import Lease
@@ -172,8 +175,10 @@ class Session:
         }
         if self.prepared.weight_roles:
             summary["weight_roles"] = self.prepared.weight_roles
-        warnings = self.prepared.warnings + outcome.details.get("warnings", [])
-        return strict(summary | outcome.details | ({"warnings": warnings} if warnings else {}))
+        if names := stored_names(self.history):
+            summary["diagnostics"] = list(names.values())
+        lines = self.prepared.warnings + outcome.details.get("warnings", [])
+        return strict(summary | outcome.details | ({"warnings": lines} if lines else {}))
 
     def publish(self, outcome: Outcome) -> dict[str, Any]:
         """Writes the history and then the summary, so that once it says `finished`, all else is in place."""
@@ -181,12 +186,19 @@ class Session:
         if self._lease:
             self._lease.check()
             if self.history:
-                folder.write_history(self.history)
+                self._write_history()
             folder.write_summary(summary)
             if outcome.status in DONE and not self.run.placement.checkpoint.keep:
                 folder.checkpoint.unlink(missing_ok=True)
         self._published = time.monotonic()
         return summary
+
+    def _write_history(self) -> None:
+        for name, key in stored_names(self.history).items():
+            if key != name:
+                line = f"A measurement also writes {name!r}, so the history has that diagnostic as {key!r}."
+                warnings.warn(f"{line} Rename it.", RunWarning, stacklevel=1)
+        self.folder.write_history(as_stored(self.history))
 
 
 def _own_memory() -> int:

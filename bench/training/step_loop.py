@@ -8,7 +8,9 @@ from lightning import Callback, LightningModule, Trainer
 from bench.errors import InputError
 from bench.measures.measurements import as_floats
 from bench.probes.moments import LAG
+from bench.results.diagnostics import diagnostic_names
 from bench.schedules import is_spaced
+from bench.training.diagnostics import NeuralDiagnostics
 from bench.training.evaluation import at_evaluation_point, evaluate
 from bench.training.losses import LossLog
 from bench.training.module import TrainingModule
@@ -32,12 +34,14 @@ class StepLoop(Callback):
         self.objective = session.prepared.declared[session.run.configuration.objective]
         self.scored = ScoredWeights(module, self.objective)
         self.losses = LossLog(self.parts.steps, self.parts.data.steps_per_epoch)
+        self.diagnostics = NeuralDiagnostics(self.parts, session.prepared.declared)
         self._rows: dict[int, dict[str, float]] = {}  # of the last steps, to which a probe may yet add
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if state := self.session.resume():
             self.module.load_progress_state(state["module"])
             self.losses.state, self.scored.kept = state["losses"], state["scored"]
+            self.diagnostics.checker.names = diagnostic_names(self.session.history) or None
         self._compiling = seconds_spent_compiling()
         self.session.advance(self.module.steps_taken, self.parts.steps)
         self.clock.start()
@@ -63,14 +67,18 @@ class StepLoop(Callback):
         has_stepped = t > self._taken_before
         is_curve_point = has_stepped and is_spaced(t, steps, CURVE_POINTS)
         validates = has_stepped and is_spaced(t, steps, self.parts.config.evaluations)
+        diagnoses = bool(self.diagnostics) and (is_curve_point or (has_stepped and t == 1))
         self.losses.unread.append((t, self.module.loss))
         can_wait = self.parts.device.type == "cuda" and len(self.losses.unread) < GPU_READ_STEPS
-        if (is_curve_point or validates or not can_wait) and (cause := self.losses.read()):
+        if (is_curve_point or validates or diagnoses or not can_wait) and (cause := self.losses.read()):
             return Outcome("diverged", details={"cause": cause})
 
         row = self._curve_point() if is_curve_point else {}
         if has_stepped:
             row |= as_floats(self.module.measurements.history(t, is_curve_point, is_last=t == steps))
+        if diagnoses:  # reading the losses has just waited for the GPU
+            with self.clock.timed("diagnostics", wait=False):
+                row |= self.diagnostics.history(t)
         if validates:
             row |= self._validate()
         if row:
@@ -141,8 +149,10 @@ class StepLoop(Callback):
         with self.clock.timed("evaluation"), self.parts.evaluating():
             details["iterate_step"] = self.scored.load()
             scores = self.scored.kept.get("scores") or evaluate(self.parts, "val")
-            scores = scores | evaluate(self.parts, "test")
-            if not self.session.prepared.warnings and (warnings := split_warnings(self.parts)):
+            warnings: list[str] = []
+            scores = scores | evaluate(self.parts, "test", warnings)
+            warnings += [] if self.session.prepared.warnings else split_warnings(self.parts)
+            if warnings:
                 details["warnings"] = warnings + details.get("warnings", [])
         metrics = {"train_loss": self.losses.state["final_loss"]} | scores | measured
         if self.parts.config.precision == "fp16":

@@ -69,6 +69,13 @@ def with_interval(estimated: Metric) -> list[Metric]:
     return [estimated, *parts]
 
 
+def with_ends(estimated: Metric) -> list[Metric]:
+    """Returns an estimated metric, followed by the ends of its 95% interval, which share its direction."""
+    ends = {end: label for end, label in INTERVAL_PARTS.items() if end != "_se"}
+    named = ((estimated.name + end, f"{estimated.label}, {label}") for end, label in ends.items())
+    return [estimated, *(replace(estimated, name=name, label=label) for name, label in named)]
+
+
 def is_interval_end(name: str) -> bool:
     return name.removesuffix("_low").removesuffix("_high") in {AVERAGE_NORM, LEAST_NORM} - {name}
 

@@ -16,6 +16,7 @@ class Spirals(Task):
     """Tells two interleaved spirals apart."""
 
     recipe = {"steps": 600, "batch_size": 64, "evaluations": 10}  # noqa: RUF012
+    lower_bound = 0.0  # of a cross-entropy
 
     def __init__(self, width: int = 64, noise: float = 0.05) -> None:
         super().__init__()

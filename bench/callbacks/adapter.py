@@ -28,6 +28,7 @@ from bench.probes.budget import Budget
 from bench.probes.draws import Losses, draw_gradient, trainable
 from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
 from bench.probes.generators import Generator, own_generators
+from bench.probes.landscape import Landscape
 from bench.probes.prober import Prober
 from bench.results.migrations import upgrade_callback_state
 from optimizers.torch_private import unscales_gradients_itself
@@ -67,10 +68,12 @@ class MeasurementCallback(Callback):
         self.kinds, self._error = kinds, error
         self._strata, self._draws, self._total, self._seed, self._losses = strata, draws, steps, seed, losses
         self.steps = 0  # optimizer steps really taken
+        self.history: dict[int, dict[str, float]] = {}  # what was measured at single steps, by step
         self.measurements: Measurements | None = None
         self._restored: dict[str, Any] | None = None  # from a checkpoint, until training starts
         self._wrapped: Optimizer | None = None
         self._unclipped: Tensor | None = None  # the latest ‖g‖² before clipping
+        self._before_clipping: list[Tensor] | None = None  # that g, if a measurement needs it
         self._is_fitting = True
 
     @property
@@ -96,7 +99,7 @@ class MeasurementCallback(Callback):
         prober = self.measurements.subject.prober
         schedule = prober and asdict(prober.survey.budget) | {"seed": prober.survey.seed}
         state = {"steps": self.steps, "schedule": schedule, "measurements": self.measurements.state_dict()}
-        return state | {"metrics": self.metrics, "details": self.details}
+        return state | {"metrics": self.metrics, "details": self.details, "history": self.history}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         if self._is_fitting:  # `test(ckpt_path="best")` must not take the measurements back to that epoch
@@ -105,7 +108,7 @@ class MeasurementCallback(Callback):
     def setup(self, trainer: Trainer, pl_module: LightningModule, stage: str) -> None:
         self._is_fitting = stage == "fit"
         if self._is_fitting and trainer.global_step == 0:  # a checkpoint's state is loaded after this
-            self.steps, self.measurements, self._restored = 0, None, None
+            self.steps, self.history, self.measurements, self._restored = 0, {}, None, None
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if len(trainer.optimizers) != 1:
@@ -113,11 +116,16 @@ class MeasurementCallback(Callback):
         optimizer, earlier = trainer.optimizers[0], self.state_dict()
         weights = stepped_weights(pl_module, optimizer)
         prober = self._prober(trainer, weights, earlier.get("schedule")) if self._strata != 0 else None
-        self.measurements = Measurements(
-            self.kinds, Subject(weights, trainer.gradient_clip_val, prober=prober)
+        subject = Subject(
+            weights,
+            trainer.gradient_clip_val,
+            prober=prober,
+            steps=prober.survey.budget.steps if prober else 0,
+            lower_bound=getattr(pl_module, "lower_bound", None),
         )
+        self.measurements = Measurements(self.kinds, subject)
         if earlier:
-            self.steps, self._restored = earlier["steps"], None
+            self.steps, self.history, self._restored = earlier["steps"], earlier.get("history", {}), None
             self.measurements.load_state_dict(earlier["measurements"])
         self._groups, self._begun = len(optimizer.param_groups), 0
         if self._wrapped is not optimizer:
@@ -147,7 +155,8 @@ class MeasurementCallback(Callback):
         elif isinstance(losses, LoaderLosses):
             sizes = len(losses.examples), losses.batch_size
             exact = FullPass(module, stepped, generators, losses.loss_of, *sizes, bool(losses.columns))
-        return Prober(module, stepped, budget, seed, draw, exact, progress_counters(trainer))
+        landscape = Landscape(module, stepped, losses, generators, seed, exact)
+        return Prober(module, stepped, budget, landscape, draw, progress_counters(trainer))
 
     def on_train_batch_start(self, trainer: Trainer, pl_module: LightningModule, *_: Any) -> None:
         """Has the step begin after the module's own hook, which comes later and may set up its loss."""
@@ -167,7 +176,13 @@ class MeasurementCallback(Callback):
         if self.measurements and self._begun != self.steps + 1:
             self._begun = self.steps + 1
             self.measurements.before_step(self._begun)
-            self.measurements.probed.clear()  # there is no history to put them in
+            self._take_rows()
+
+    def _take_rows(self) -> None:
+        assert self.measurements
+        for t, values in self.measurements.probed.items():
+            self.history[t] = self.history.get(t, {}) | as_floats(values)
+        self.measurements.probed.clear()
 
     def on_save_checkpoint(
         self, trainer: Trainer, pl_module: LightningModule, checkpoint: dict[str, Any]
@@ -175,6 +190,7 @@ class MeasurementCallback(Callback):
         if self.measurements and self.state_key in checkpoint.get("callbacks", {}):
             with torch.inference_mode(False):
                 self.measurements.catch_up()
+            self._take_rows()
             checkpoint["callbacks"][self.state_key] = self.state_dict()
 
     def on_after_backward(self, trainer: Trainer, pl_module: LightningModule) -> None:
@@ -190,6 +206,8 @@ class MeasurementCallback(Callback):
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         assert self.measurements
         self.measurements.finish()
+        self.measurements.at_scored_iterate()
+        self._take_rows()
         for line in self.details.get("warnings", []) if self._strata != 0 and trainer.is_global_zero else []:
             warnings.warn(line, RunWarning, stacklevel=1)
         for logger in trainer.loggers:
@@ -199,9 +217,10 @@ class MeasurementCallback(Callback):
     def _note_unclipped(self, trainer: Trainer, is_scaled: bool) -> None:
         if self.takes_norms:
             scaler = getattr(trainer.precision_plugin, "scaler", None)
-            self._unclipped = squared_norm(
-                self._gradients(scaler.get_scale() if scaler and is_scaled else None)
-            )
+            gradients = self._gradients(scaler.get_scale() if scaler and is_scaled else None)
+            self._unclipped = squared_norm(gradients)
+            if any(kind.needs_unclipped for kind in self.kinds):  # a `Trainer` may clip by value
+                self._before_clipping = [gradient.clone() for gradient in gradients]
 
     def _gradients(self, scale: Tensor | float | None) -> list[Tensor]:
         assert self.measurements
@@ -244,7 +263,9 @@ class MeasurementCallback(Callback):
             unclipped = consumed if self._unclipped is None else self._unclipped
             self._begin_step()  # under manual optimization, a batch may take several steps
             self.steps += 1
-            self.measurements.observe(Step(gradients, unclipped, consumed < unclipped))
+            step = Step(gradients, unclipped, consumed < unclipped, unclipped=self._before_clipping)
+            self._before_clipping = None
+            self.measurements.observe(step)
             self.measurements.after_step(self.steps)
 
     def __getstate__(self) -> dict[str, Any]:

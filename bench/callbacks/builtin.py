@@ -1,11 +1,13 @@
-"""The growth rate and the gradient norm as callbacks."""
+"""The built-in measurements as callbacks."""
 
 from typing import Any
 
 from bench.callbacks.adapter import MeasurementCallback
 from bench.config.settings import DEFAULT_DRAWS
+from bench.measures import noise, sharpness, smoothness
 from bench.measures.gradient_norm import ProbedNorm
 from bench.measures.growth import Growth
+from bench.measures.measurement import Measurement
 from bench.measures.minibatch_norm import MinibatchNorm
 from bench.probes.draws import Losses
 
@@ -36,6 +38,8 @@ class GradientNorm(MeasurementCallback):
     arguments are those of `MeasurementCallback`, but by default the probes get a few percent of the run.
     """
 
+    further: tuple[type[Measurement], ...] = ()  # that a subclass adds
+
     def __init__(
         self,
         strata: int | None = None,
@@ -47,5 +51,39 @@ class GradientNorm(MeasurementCallback):
     ) -> None:
         kinds = [MinibatchNorm] if strata == 0 else [ProbedNorm, MinibatchNorm]
         super().__init__(
-            *kinds, strata=strata, draws=draws, steps=steps, seed=seed, losses=losses, error=error
+            *kinds,
+            *self.further,
+            strata=strata,
+            draws=draws,
+            steps=steps,
+            seed=seed,
+            losses=losses,
+            error=error,
         )
+
+
+class Smoothness(GradientNorm):
+    """Adds `smoothness`, `smoothness_l0`, `smoothness_l1` and `initial_gap` to `GradientNorm`'s metrics.
+
+    The last needs an attribute `lower_bound` on the module. `history` has each probed step's value.
+    """
+
+    further = (smoothness.Smoothness,)
+
+
+class Sharpness(GradientNorm):
+    """Adds `sharpness` at the last weights to `GradientNorm`'s metrics. `history` has it at a few steps."""
+
+    further = (sharpness.Sharpness,)
+
+
+class GradientNoise(GradientNorm):
+    """Adds `noise_top_variance`, `noise_tail_index` and `gradient_alignment` to `GradientNorm`'s metrics."""
+
+    further = (noise.GradientNoise,)
+
+
+class Assumptions(GradientNorm):
+    """Does the work of `Smoothness`, `Sharpness` and `GradientNoise` on one set of probes."""
+
+    further = (*Smoothness.further, *Sharpness.further, *GradientNoise.further)

@@ -36,7 +36,8 @@ def declaration(kind: str, name: str) -> dict[str, Any]:
             else fields
         )
     if kind == "schedule" or not is_plugin(kind, name):
-        raise unknown(kind, name, names(kind) or ["file.py:Name"])
+        error = unknown(kind, name, names(kind))
+        raise InputError(f"{error} One of your own is file.py:Name.") if kind == "measure" else error
     fields = dict(describe_plugin(kind, name))
     version = digest([fields.pop("code"), fields["packages"]])
     return fields | {"version": version}

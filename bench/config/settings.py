@@ -115,7 +115,9 @@ class Measuring(Settings):
 
     growth: bool = Field(default=True, description="measure the growth rate s")
     probes: Probes = Field(default_factory=Probes)
-    measure: tuple[str, ...] = Field(default=(), description="measurements of your own, as [file.py:Name]")
+    measure: tuple[str, ...] = Field(
+        default=(), description="further measurements, as [smoothness,sharpness,noise,file.py:Name]"
+    )
 
 
 class Recipe(Measuring, Training):

@@ -13,7 +13,7 @@ from bench.lab.experiment import Experiment
 from bench.lab.iterates import ScoredPoints
 from bench.lab.noise import keys_of
 from bench.lab.steppers import BatchedStepper, SeedBySeedStepper
-from bench.measures.measurement import Step, Subject
+from bench.measures.measurement import Move, Step, Subject
 from bench.measures.measurements import Measurements
 from bench.norms import clip_factor
 from optimizers.torch_private import compile_specialized
@@ -22,6 +22,7 @@ ENTRIES_PER_THREAD = 2**18  # fewer would fit the cache better, but each call co
 ENTRIES_ON_GPU = 2**24
 DRAWS_AT_ONCE = 32
 MOST_SEEDS = 2**17
+MOST_KEPT = 2**25  # numbers that the measurements hold
 MOST_OPTIMIZERS = 256  # stepped one by one
 
 
@@ -34,7 +35,14 @@ class Chunk:
         rule = experiment.batched_rule
         self.stepper = BatchedStepper(rule, x) if rule else SeedBySeedStepper(experiment, seeds, x)
         self.iterate = ScoredPoints(experiment, seeds, x)
-        subject = Subject({"x": x}, experiment.clip, seeds=(len(x),))
+        subject = Subject(
+            {"x": x},
+            experiment.clip,
+            seeds=(len(x),),
+            problem=self.problem,
+            steps=experiment.steps,
+            lower_bound=self.problem.facts.infimum,
+        )
         self.measurements = Measurements(experiment.measurement_kinds, subject)
         self._samples = self._draw_samples()
         self.t = 0  # steps taken
@@ -43,8 +51,12 @@ class Chunk:
 
     def step(self) -> None:
         self.stepper.begin(self.t + 1, self.experiment.lr_factor(self.t))
-        (_compiled_step() if self.experiment.plan.compiled else Chunk.advance)(self, self._minibatch())
+        self.measurements.before_step(self.t + 1)
+        start, sample = self.x.clone() if self.measurements.follow_moves else None, self._minibatch()
+        (_compiled_step() if self.experiment.plan.compiled else Chunk.advance)(self, sample)
         self.t += 1
+        if start is not None:
+            self.measurements.on_move(self.t, Move(self.problem, start, self.x, sample))
         self.measurements.after_step(self.t)
 
     def advance(self, sample: Tensor) -> None:
@@ -108,6 +120,8 @@ def chunk_size(experiment: Experiment, seeds: int) -> int:
     problem = experiment.problem
     entries = ENTRIES_PER_THREAD * torch.get_num_threads() if problem.start.is_cpu else ENTRIES_ON_GPU
     most = max(1, min(entries // problem.width, MOST_SEEDS if experiment.plan.stacked else MOST_OPTIMIZERS))
+    kept = sum(kind.entries_kept(experiment.steps, problem.dim) for kind in experiment.measurement_kinds)
+    most = max(1, min(most, MOST_KEPT // max(1, kept)))
     return math.ceil(seeds / math.ceil(seeds / most))
 
 

@@ -1,6 +1,7 @@
 """The engine of problems with known answers: one seed, or a batch of them, as a run."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -118,6 +119,10 @@ def _of_one_seed(batch: Batch, session: Session) -> Outcome:
         return Outcome("diverged", details={"cause": batch.causes.get(session.run.seed, overflow)})
     step = None if session.run.config.iterate == "average" else own["iterate_step"]
     metrics = {name: own[name] for name in session.prepared.declared if name in own}
+    for kind in batch.experiment.measurement_kinds:
+        for metric in kind.metrics if kind.may_abstain else ():
+            if not math.isfinite(metrics.get(metric.name, 0)):
+                del metrics[metric.name]
     return Outcome("finished", metrics, {"iterate_step": step})
 
 

@@ -31,6 +31,8 @@ class Recording:
         """Takes a step, and says whether the seeds were evaluated after it."""
         self.chunk.step()
         t, steps = self.chunk.t, self.experiment.steps
+        for key, values in self.chunk.measurements.probed.pop(t, {}).items():
+            self._note(key, values)
         if is_recorded(t) or is_spaced(t, steps, CURVE_POINTS):
             self._record()
         if evaluates := is_spaced(t, steps, self.experiment.evaluations):
@@ -63,6 +65,7 @@ class Recording:
         metrics = dict.fromkeys(("train_loss", "val_loss", "test_loss"), chunk.value(point))
         metrics["output_sq_grad_norm"] = squared_norms(chunk.problem.gradient(point))
         chunk.measurements.finish()
+        chunk.measurements.at_scored_iterate(point)
         for name, values in chunk.measurements.results(steps).items():
             metrics[name] = torch.as_tensor(values, dtype=torch.float64)
         alive = chunk.alive.cpu()

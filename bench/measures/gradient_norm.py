@@ -74,8 +74,7 @@ class ProbedNorm(Measurement):
 
     @property
     def _prober(self) -> Prober:
-        assert self.subject.prober
-        return self.subject.prober
+        return self.subject.probes
 
     def on_probe(self, t: int, probes: list[Probe]) -> Values:
         prober = self._prober

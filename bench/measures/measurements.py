@@ -1,6 +1,8 @@
 """A run's list of measurements, which a training loop calls as one."""
 
+from collections import deque
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import torch
@@ -11,10 +13,10 @@ from bench.config.identity import Configuration
 from bench.errors import InputError
 from bench.measures.gradient_norm import ExactNorm, ProbedNorm
 from bench.measures.growth import Growth
-from bench.measures.measurement import Measurement, Step, Subject, Values
+from bench.measures.measurement import Measurement, Move, Step, Subject, Values
 from bench.measures.minibatch_norm import MinibatchNorm
 from bench.metrics import USUAL_SCORES, Metrics, by_name
-from bench.probes.estimate import Visit
+from bench.probes.estimate import Key, Visit
 from bench.probes.moments import LAG
 from optimizers.loading import load_object
 from optimizers.stepping import weights_of
@@ -47,12 +49,20 @@ class Measurements:
 
     def __init__(self, kinds: Kinds, subject: Subject) -> None:
         self.subject, self.all = subject, [kind(subject) for kind in kinds]
-        for kind in kinds:
-            if not (subject.prober or subject.seeds) and kind.on_probe is not Measurement.on_probe:
-                raise InputError(
-                    f"{kind.__name__} has an on_probe, but probes are off. Set their strata above 0."
-                )
-        self.probed: dict[int, Values] = {}  # what `on_probe` returned at each step, until it is taken out
+        for each in [] if subject.prober or subject.seeds else self.having("on_probe"):
+            raise InputError(
+                f"{type(each).__name__} has an on_probe, but probes are off. Set their strata above 0."
+            )
+        self.probed: dict[int, Values] = {}  # what hooks returned for each step's row, until it is taken out
+        self._early, self.follow_moves = self.having("before_step"), self.having("on_move")
+
+    def having(self, hook: str) -> list[Measurement]:
+        """Returns those that override a hook."""
+        return [each for each in self.all if getattr(type(each), hook) is not getattr(Measurement, hook)]
+
+    def _note(self, t: int, values: Values | None) -> None:
+        if values:
+            self.probed[t] = self.probed.get(t, {}) | values
 
     def of_kind(self, kind: type[Kind]) -> Kind:
         return next(each for each in self.all if isinstance(each, kind))
@@ -62,6 +72,12 @@ class Measurements:
         if prober := self.subject.prober:
             prober.catch_up(self._probe, waiting=LAG - 1)
             prober.moments.keep(t)
+        for each in self._early:
+            self._note(t, each.before_step(t))
+
+    def on_move(self, t: int, move: Move) -> None:
+        for each in self.follow_moves:
+            self._note(t, each.on_move(t, move))
 
     def catch_up(self) -> None:
         """Makes the probes that the last steps still need. A checkpoint must do so first, on all ranks."""
@@ -69,12 +85,21 @@ class Measurements:
             prober.catch_up(self._probe)
 
     def _probe(self, visit: Visit) -> None:
-        prober, t = self.subject.prober, visit.step
-        assert prober
-        found = [
-            each.on_probe(t, [prober.probe(visit.draws, t, 0, chance=visit.chance)]) for each in self.all
-        ]
-        self.probed[t] = _merged([values or {} for values in found])
+        """Gives each its probe. Those with an `on_draw` watch the first one's draws, and come last."""
+        prober, t, watchers = self.subject.probes, visit.step, self.having("on_draw")
+
+        def watch(key: Key, gradient: list[Tensor]) -> None:
+            for each in watchers:
+                each.on_draw(t, key, gradient)
+
+        probe = partial(prober.probe, visit.draws, t, 0, chance=visit.chance)
+        watched = probe(watch=watch)
+        for index, each in enumerate(each for each in self.having("on_probe") if each not in watchers):
+            self._note(t, each.on_probe(t, [probe() if index else watched]))
+        if watchers and prober.visit_gradient is None:
+            deque(watched, maxlen=0)  # makes any draws that are left
+        for each in watchers:
+            self._note(t, each.on_probe(t, [probe()]))
 
     def observe(self, step: Step) -> None:
         if self.subject.prober:
@@ -96,12 +121,16 @@ class Measurements:
         for each in self.all:
             each.finish()
 
+    def at_scored_iterate(self, point: Tensor | None = None) -> None:
+        for each in self.all:
+            each.at_scored_iterate(point)
+
     def results(self, t: int) -> Values:
         return _merged([each.results(t) for each in self.all])
 
     def details(self, t: int) -> dict[str, Any]:
-        parts = [each.details(t) for each in self.all]
-        warnings = [line for part in parts for line in part.get("warnings", [])]
+        parts = [dict(each.details(t)) for each in self.all]
+        warnings = [line for part in parts for line in part.pop("warnings", [])]
         return _merged(parts) | ({"warnings": warnings} if warnings else {})
 
     def tensors(self) -> list[Tensor]:

@@ -42,7 +42,7 @@ def draw_gradient(
         with untouched(module, own), torch.enable_grad():
             seed_draw(module, rng, own)
             gradient = _scaled_gradient(module, parameters, losses, rng, scale)
-        _average_over_ranks(gradient, module.trainer.world_size)
+        average_over_ranks(gradient, module.trainer.world_size)
         if not scaler:
             return gradient
         foreach_div_(gradient, scale)
@@ -82,7 +82,7 @@ def of_this_rank(shared: np.random.Generator, trainer: Trainer) -> np.random.Gen
     return stream(int(shared.integers(2**63)), "rank", trainer.global_rank)
 
 
-def _average_over_ranks(gradient: list[Tensor], ranks: int) -> None:
+def average_over_ranks(gradient: list[Tensor], ranks: int) -> None:
     if ranks > 1:
         flat = torch.cat([part.reshape(-1) for part in gradient])
         dist.all_reduce(flat)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from bench.stats.intervals import interval
 
+Key = tuple[Any, ...]  # names a minibatch with its masks: a stream's purpose, and a position in it
 SURE_FLOOR = 0.5  # of the least variance, which is itself estimated
 
 

@@ -113,6 +113,13 @@ class FullPass:
         whole = self._gradient(self._pieces(self._at_once))
         return whole if squared_norm(whole).isfinite() and self._is_plain_mean(whole, count) else None
 
+    def losses(self, *_: Any) -> Iterator[Tensor]:
+        """Yields f in parts that add up, as `Losses` does for a minibatch."""
+        own = self.generators()
+        for rows in self._pieces(self._at_once):
+            with untouched(self.module, own):
+                yield from self._losses(rows, len(rows) / self.examples, own)
+
     def _affordable(self, budget: Budget, work: float) -> int:
         """Returns how many full passes the budget buys, at this work for each example."""
         minibatches = budget.cap if budget.error else budget.minibatches

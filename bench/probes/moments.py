@@ -51,6 +51,11 @@ class Moments:
         finally:
             self._load(weights, attributes)
 
+    def after(self, t: int, weights: Sequence[Tensor]) -> list[Tensor]:
+        """Returns these of the weights as step t left them, during `back_at(t)`."""
+        copies = dict(zip(self._weights, self._weight_copies[(t + 1) % SLOTS], strict=True))
+        return [copies[x] for x in weights]
+
     def _present_attributes(self) -> Attributes:
         of_objects = ((vars(each), vars(each).copy()) for each in (*self._model.modules(), *self._counters))
         return [*of_objects, *((scope, scope.values()) for scope in self._scopes)]

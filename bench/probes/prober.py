@@ -14,16 +14,18 @@ from torch import Tensor
 
 from bench.norms import squared_norm
 from bench.probes.budget import Budget
-from bench.probes.estimate import Visit
+from bench.probes.estimate import Key, Visit
 from bench.probes.moments import Moments
 from bench.probes.survey import Survey
+from bench.probes.vectors import flat
 from datamodules.streams import stream
 
 if TYPE_CHECKING:  # problems with known answers import this module, and need no Lightning
     from lightning import LightningModule
 
-    from bench.probes.exact import ExactGradient
+    from bench.probes.landscape import Landscape
 
+Watch = Callable[[Key, list[Tensor]], None]  # sees each draw before the probe yields it
 SPARE_DRAWS = 4  # that a probe may make in place of those that were not finite
 
 
@@ -55,15 +57,16 @@ class Prober:
         model: LightningModule,
         weights: Sequence[Tensor],
         budget: Budget,
-        seed: int,
+        landscape: Landscape,
         draw: Callable[[np.random.Generator], list[Tensor]],
-        exact: ExactGradient | None = None,
         counters: Sequence[Any] = (),
         probing: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext,
     ) -> None:
         """`draw` returns one minibatch's gradient. `probing` is entered around each visit."""
-        self.model, self.survey, self.moments = model, Survey(budget, seed), Moments(model, weights, counters)
-        self._draw, self._exact, self._probing = draw, exact, probing
+        self.model, self.landscape, self.probing = model, landscape, probing
+        self.survey, self.moments = Survey(budget, landscape.seed), Moments(model, weights, counters)
+        self._draw, self._exact = draw, landscape.exact
+        self.visit_gradient: list[Tensor] | None = None  # ∇f during a visit, once `true_gradient` has read it
         self.latest = weights[0].new_zeros((), dtype=torch.float64)  # ‖g_t‖², in place for a graph
         self.passes = self.failures = 0  # gradients taken, and draws whose gradient was not finite
         self._sent: deque[tuple[int, Tensor, Any]] = deque()  # a step, its norm, and that norm's arrival
@@ -84,35 +87,54 @@ class Prober:
             t, norm, arrival = self._sent.popleft()
             arrival.synchronize()
             if t == self.survey.first and self._exact:
-                with self._probing(), self.moments.back_at(t, taken):
-                    probes = self._exact.probes(self.survey.budget)
-                    self.survey.exact_probes = probes if probes and self._exact(0) else 0
+                with self.probing(), self.moments.back_at(t, taken):
+                    self.survey.exact_probes = self._exact_probes()
             if visit := self.survey.offer(t, float(norm)):
                 self.visit = visit
-                with self._probing(), self.moments.back_at(t, taken):
+                with self.probing(), self.moments.back_at(t, taken):
                     on_visit(visit)
+                self.visit_gradient = None
+
+    def _exact_probes(self) -> int:
+        """Returns how many exact gradients the budget buys, or 0 if there is none at the present weights."""
+        probes = self._exact.probes(self.survey.budget) if self._exact else 0
+        return probes if probes and self._exact and self._exact(0) else 0
+
+    def has_exact_gradient(self) -> bool:
+        """Returns whether the landscape has ∇f at the present weights."""
+        has_given_up = self.survey.last >= self.survey.first and not self.survey.exact_probes
+        return not has_given_up and self._exact_probes() > 0
+
+    def next_point(self) -> Tensor:
+        """Returns x_{t+1} during the visit to x_t, as a vector of the landscape."""
+        return flat(self.moments.after(self.visit.step, self.landscape.weights))
 
     def true_gradient(self) -> list[Tensor] | None:
         """Returns ∇f at the present weights, if that is to be had. Once it is not, draws take over."""
         if not (self._exact and self.survey.exact_probes):
             return None
         self.passes += 1
-        gradient = self._exact(len(self.survey.sample) + 1)
+        gradient = self.visit_gradient = self._exact(len(self.survey.sample) + 1)
         if gradient is None:
             self.survey.return_to_draws()
         return gradient
 
-    def probe(self, draws: int, *position: int, chance: float = 1.0) -> Probe:
+    def probe(self, draws: int, *position: int, chance: float = 1.0, watch: Watch | None = None) -> Probe:
         """Returns a probe whose minibatches depend only on the seed and on `position`."""
-        return Probe(self._finite_draws(draws, position), chance)
+        return Probe(self._finite_draws(draws, position, watch), chance)
 
-    def _finite_draws(self, draws: int, position: tuple[int, ...]) -> Iterator[list[Tensor]]:
+    def _finite_draws(
+        self, draws: int, position: tuple[int, ...], watch: Watch | None
+    ) -> Iterator[list[Tensor]]:
         for index in range(draws + SPARE_DRAWS):
-            gradient = self._draw(stream(self.survey.seed, "probe", *position, index))
+            key: Key = ("probe", *position, index)
+            gradient = self._draw(stream(self.survey.seed, *key))
             self.passes += 1
             if not squared_norm(gradient).isfinite():
                 self.failures += 1
                 continue
+            if watch:
+                watch(key, gradient)
             yield gradient
             if not (draws := draws - 1):
                 return

@@ -7,38 +7,55 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import pad
 
 from bench.norms import add_gradients, squared_norm
 from bench.probes.estimate import Reading
 from bench.probes.target import FEWEST_DRAWS
+from bench.probes.vectors import flat
 from datamodules.streams import stream
 
 SKETCH_SIZE = 4093  # a prime, which no layer's width divides
 
 
+class Draws:
+    """Independent gradients, of which it keeps only the sum, the norms and short sketches."""
+
+    def __init__(self) -> None:
+        self._total: list[Tensor] = []
+        self._squares: list[Tensor] = []
+        self._sketches: list[Tensor] = []
+
+    def add(self, gradient: list[Tensor]) -> None:
+        """Takes a gradient over, and may change it."""
+        self._squares.append(squared_norm(gradient))
+        self._sketches.append(sketch(flat(gradient)).double())
+        self._total = add_gradients(self._total, gradient)
+
+    def reading(self) -> Reading | None:
+        """Returns what the draws say, or None if there are fewer than two."""
+        if len(self._squares) < 2:
+            return None
+        short, squares = torch.stack(self._sketches).cpu().numpy(), float(torch.stack(self._squares).sum())
+        found = reading_of(float(squared_norm(self._total)), squares, short @ short.T)
+        # Var U ≥ 2 tr Σ² / (K (K − 1)), and tr Σ² ≥ σ⁴ / d in d dimensions.
+        pairs, dimension = math.comb(found.draws, 2), sum(part.numel() for part in self._total)
+        return found._replace(least_variance=(found.noise or 0) ** 2 / dimension / pairs)
+
+
 def read(probe: Iterable[list[Tensor]]) -> Reading | None:
-    """Returns what a probe's draws say, or None if it has fewer than two. It keeps only their sum."""
-    total: list[Tensor] = []
-    squares, sketches = [], []
+    """Returns what a probe's draws say, or None if it has fewer than two."""
+    draws = Draws()
     for gradient in probe:
-        squares.append(squared_norm(gradient))
-        sketches.append(_sketch(gradient))
-        total = add_gradients(total, gradient)
-    if len(squares) < 2:
-        return None
-    short = torch.stack(sketches).cpu().numpy()
-    found = reading_of(float(squared_norm(total)), float(torch.stack(squares).sum()), short @ short.T)
-    # Var U ≥ 2 tr Σ² / (K (K − 1)), and tr Σ² ≥ σ⁴ / d in d dimensions.
-    pairs, dimension = math.comb(found.draws, 2), sum(part.numel() for part in total)
-    return found._replace(least_variance=(found.noise or 0) ** 2 / dimension / pairs)
+        draws.add(gradient)
+    return draws.reading()
 
 
-def _sketch(gradient: list[Tensor]) -> Tensor:
-    """Folds a gradient into a short vector, with random signs, which keeps inner products on average."""
-    padding = gradient[0].new_zeros(-sum(part.numel() for part in gradient) % SKETCH_SIZE)
-    rows = torch.cat([*(part.reshape(-1) for part in gradient), padding]).view(-1, SKETCH_SIZE)
-    signs = stream(0, "sketch").choice([-1.0, 1.0], len(rows))
-    return (rows.new_tensor(signs) @ rows).double()
+def sketch(vectors: Tensor) -> Tensor:
+    """Folds the last dimension into a short one, with random signs, which keeps inner products on average."""
+    rows = pad(vectors, (0, -vectors.shape[-1] % SKETCH_SIZE)).unflatten(-1, (-1, SKETCH_SIZE))
+    signs = stream(0, "sketch").choice([-1.0, 1.0], rows.shape[-2])
+    return rows.new_tensor(signs) @ rows
 
 
 def reading_of(sq_sum: float, sum_of_squares: float, products: NDArray[np.float64]) -> Reading:

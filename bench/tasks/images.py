@@ -22,6 +22,7 @@ class ImageClassifier(Task):
     """A subclass builds `model` from the number of classes and the task's settings."""
 
     model: nn.Module
+    lower_bound = 0.0
 
     @classmethod
     def create(cls, config: RunConfig, folder: Path | None, seed: int) -> tuple[Self, SteppedData[Any]]:
@@ -50,6 +51,11 @@ class ResNetClassifier(ImageClassifier):
             return []  # with those instructions, torch's own convolution is the faster
         layers = [layer for layer in self.modules() if isinstance(layer, Conv2d)]
         return ["winograd"] if [layer for layer in layers if layer.use_winograd()] else []
+
+    def drop_kernels(self) -> None:
+        for layer in self.modules():
+            if isinstance(layer, Conv2d):
+                layer.winograd = False
 
 
 class TransformerClassifier(ImageClassifier):

@@ -18,6 +18,7 @@ from datamodules.text import PADDING, TextBatch, TextData
 class LanguageModel(Task):
     traceable = True
     one_pass_softmax = False
+    lower_bound = 0.0
 
     def __init__(
         self, vocabulary: int, activation_penalty: float, temporal_penalty: float, **model: Any

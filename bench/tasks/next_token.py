@@ -30,6 +30,7 @@ class CappedCrossEntropy(nn.Module):
 
 class NextToken(Task):
     traceable = repeatable = True
+    lower_bound = 0.0
 
     def __init__(self, **model: Any) -> None:
         super().__init__()

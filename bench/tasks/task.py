@@ -51,6 +51,7 @@ class Task(nn.Module):
     batch_norm: ClassVar[bool] = False  # whether the loss couples a batch's examples; BatchNorm is detected
     # Roles by patterns of parameters' names, as {"decoder.weight": "head"}. A forward pass tells the others.
     weight_roles: ClassVar[dict[str, str]] = {}
+    lower_bound: ClassVar[float | None] = None  # of the loss, as 0 is of a cross-entropy: for `initial_gap`
 
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
         """Returns the training, validation and test sets. `folder` is the run's `data=`."""
@@ -92,6 +93,9 @@ class Task(nn.Module):
     def use_kernels(self, accelerator: str) -> list[str]:
         """Turns on the special kernels that the task has for this device, and returns their names."""
         return []
+
+    def drop_kernels(self) -> None:
+        """Turns off the kernels that keep a pass from a second derivative, where differences serve badly."""
 
     def compilable_parts(self) -> list[nn.Module]:
         """Returns the layers that gain from `torch.compile`."""

@@ -1,30 +1,9 @@
 """A gradient that keeps its graph, for optimizers that differentiate it again, as AdaHessian does."""
 
-import contextlib
 import warnings
-from collections.abc import Iterator
-from typing import Any
 
-import torch
 from lightning import LightningModule
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
-
-
-@contextlib.contextmanager
-def twice_differentiable(model: nn.Module) -> Iterator[None]:
-    """Keeps a forward pass from the fused attention and recurrent kernels, which have one derivative only."""
-    is_recurrent = any(isinstance(part, nn.RNNBase) for part in model.modules())
-    libraries: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn] if is_recurrent else []
-    enabled = [library for library in libraries if library.enabled]
-    for library in enabled:
-        library.enabled = False
-    try:
-        with sdpa_kernel(SDPBackend.MATH):
-            yield
-    finally:
-        for library in enabled:
-            library.enabled = True
 
 
 def backward_with_graph(module: LightningModule, loss: Tensor) -> None:

@@ -14,13 +14,15 @@ from lightning import LightningModule
 from torch import Tensor
 
 from bench.norms import largest_entries
+from bench.probes.backends import twice_differentiable
 from bench.probes.draws import LEAST_LOSS_SCALE, draw_gradient, seed_draw
 from bench.probes.exact import DeclaredGradient, ExactGradient, FullPass, has_true_gradient
 from bench.probes.generators import Generator, seed_all
+from bench.probes.landscape import Landscape
 from bench.seeding import seed_globals
 from bench.tasks.task import Carry, Loss, has_weight, weight_of
 from bench.training.determinism import strict_determinism
-from bench.training.double_backward import backward_with_graph, release_graphs, twice_differentiable
+from bench.training.double_backward import backward_with_graph, release_graphs
 from bench.training.fast.graphs import Graphs
 from bench.training.fast.replay import Replayer
 from bench.training.parts import RunParts
@@ -165,18 +167,31 @@ class Gradients:
         with strict_determinism(self._task):
             return self._draw(weights, rng)
 
-    def _draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
-        def drawn_losses(_: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
-            batches, mask_seed = self._drawn_batches(rng)
-            parts = list(batches) if has_weight(self._task) else batches  # weighed before any is used
-            for share, batch in zip(self._shares(parts), parts, strict=True):
-                self.masks.manual_seed(mask_seed)
-                yield self._loss(batch, (), share).objective / self._accumulate
+    def landscape(self, weights: list[Tensor]) -> Landscape:
+        """Returns the loss around the present weights, on the batches that `draw` takes."""
+        return Landscape(
+            self._module,
+            weights,
+            self._drawn_losses,
+            lambda: self._generators,
+            self._data.seed,
+            self.exact(weights),
+            context=lambda: strict_determinism(self._task),
+            drop_kernels=self._task.drop_kernels,
+        )
 
+    def _drawn_losses(self, _: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:
+        batches, mask_seed = self._drawn_batches(rng)
+        parts = list(batches) if has_weight(self._task) else batches  # weighed before any is used
+        for share, batch in zip(self._shares(parts), parts, strict=True):
+            self.masks.manual_seed(mask_seed)
+            yield self._loss(batch, (), share).objective / self._accumulate
+
+    def _draw(self, weights: list[Tensor], rng: np.random.Generator) -> list[Tensor]:
         self._drop_stale_replayer()
         replayer = self._replayer
         if not replayer or len(weights) != len(replayer.parameters):
-            return draw_gradient(self._module, weights, drawn_losses, rng, self._generators)
+            return draw_gradient(self._module, weights, self._drawn_losses, rng, self._generators)
         seed_draw(self._module, rng, self._generators)  # each step seeds them anew, so none is put back
         batches, mask_seed = self._drawn_batches(rng)
         self.masks.manual_seed(mask_seed)

@@ -138,12 +138,13 @@ class TrainingModule(LightningModule):
             self,
             stepped,
             Budget(self.parts.steps, config.probes.strata, config.probes.draws, config.probes.error),
-            self.parts.data.seed,
+            self.gradients.landscape(stepped),
             draw=lambda rng: self.gradients.draw(trainable(stepped), rng),
-            exact=self.gradients.exact(stepped),
             probing=self.probing,
         )
-        return Subject(weights, config.clip, prober=prober)
+        return Subject(
+            weights, config.clip, prober=prober, steps=self.parts.steps, lower_bound=self.task.lower_bound
+        )
 
     @contextlib.contextmanager
     def probing(self) -> Iterator[None]:

@@ -9,6 +9,7 @@ from bench.errors import InputError
 from bench.measures.measurements import as_floats
 from bench.probes.moments import LAG
 from bench.schedules import is_spaced
+from bench.snapshots import restoring
 from bench.training.evaluation import at_evaluation_point, evaluate
 from bench.training.losses import LossLog
 from bench.training.module import TrainingModule
@@ -134,6 +135,10 @@ class StepLoop(Callback):
         measurements, t = self.module.measurements, self.module.steps_taken
         with self.module.probing():
             measurements.finish()
+            if measurements.having("at_scored_iterate"):
+                with restoring(self.module):
+                    self.scored.load()
+                    measurements.at_scored_iterate()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
         if self.session.run.placement.checkpoint.keep:

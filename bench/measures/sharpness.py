@@ -1,0 +1,177 @@
+"""Sharpness: the largest eigenvalue of the Hessian of f."""
+
+import contextlib
+import math
+import statistics
+import warnings
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from bench.errors import RunWarning
+from bench.measures.measurement import KnownProblem, Measurement, Subject, Values
+from bench.metrics import Metric, with_ends
+from bench.probes.backends import has_own_backward
+from bench.probes.eigenvalues import NoEigenvalue, largest_eigenpair
+from bench.probes.estimate import Key
+from bench.probes.vectors import Product, difference_step, dot, norm
+from bench.schedules import is_spaced
+from bench.stats.intervals import MOST_OVERFIT, mean_with_ends
+from datamodules.streams import stream
+
+SAMPLED_POINTS, EXACT_POINTS = 3, 10  # evenly spaced, the last of which is left to the scored iterate
+SAMPLED_TOLERANCE, EXACT_TOLERANCE = 0.1, 1e-3  # of the residual; the eigenvalue's error is about its square
+MOST_RESIDUAL = 0.05
+FEWEST_DRAWS = 4  # that score a direction
+MOST_DENSE = 128  # dimensions, in which the Hessians of a batch of seeds are written out
+
+
+class Sharpness(Measurement):
+    """Finds the Hessian's top eigenvector at a few steps and at the scored iterate.
+
+    Without an exact gradient, the direction comes from some minibatches and its curvature from others.
+    """
+
+    metrics = (*with_ends(Metric("sharpness", "sharpness at the scored iterate")),)
+    traceable = may_abstain = True
+
+    def __init__(self, subject: Subject) -> None:
+        super().__init__(subject)
+        subject.require_landscape(self)
+        self.curve: dict[int, Values] = {}  # of a neural run, by step
+        self.scored: Values = {}
+        self.failures: dict[int, str] = {}  # why a step has no value. Step 0 stands for the scored iterate
+
+    def before_step(self, t: int) -> Values | None:
+        if self.subject.problem:
+            is_due = self._is_due(t, EXACT_POINTS // 2)
+            return (
+                {"sharpness": _of_rows(self.subject.problem, self.subject.weights["x"])} if is_due else None
+            )
+        points = EXACT_POINTS if self.subject.probes.survey.exact_probes else SAMPLED_POINTS
+        if t not in self.curve and self._is_due(t, points):  # a step that fp16 skipped comes again
+            with self.subject.probes.probing():
+                self.curve[t] = self._measure(t)
+        return self.curve.get(t)
+
+    def _is_due(self, t: int, points: int) -> bool:
+        return t < self.subject.steps and is_spaced(t, self.subject.steps, points)
+
+    def at_scored_iterate(self, point: Tensor | None) -> None:
+        if self.subject.problem and point is not None:
+            self.scored = _with_ends(*[_of_rows(self.subject.problem, point)] * 3)
+        else:
+            self.scored = self._measure(0)
+
+    def _measure(self, t: int) -> Values:
+        prober = self.subject.probes
+        origin = prober.landscape.point()
+        try:
+            return self._exact(t, origin) if prober.has_exact_gradient() else self._sampled(t, origin)
+        except NoEigenvalue as error:
+            self.failures[t] = str(error)
+            return {}
+
+    def _exact(self, t: int, origin: Tensor) -> Values:
+        product = self.subject.probes.landscape.hessian(None, origin)
+        value, direction = self._top(product, t, None, origin, EXACT_TOLERANCE)
+        # The solver's own residual takes the products to be linear, which differences over a kink are not.
+        if norm(product(direction).sub_(direction, alpha=value)) > MOST_RESIDUAL * abs(value) + 1e-6:
+            raise NoEigenvalue("the eigensolver did not converge, as when the gradient has jumps")
+        return _with_ends(value, value, value)
+
+    def _sampled(self, t: int, origin: Tensor) -> Values:
+        """Brackets the eigenvalue: a sample's own reads high, and its direction reads low on fresh draws."""
+        landscape, budget = self.subject.probes.landscape, self.subject.probes.survey.budget
+        choosing = [("direction", t, index) for index in range(max(1, budget.minibatches // 32))]
+        scoring = [("curvature", t, index) for index in range(max(FEWEST_DRAWS, budget.minibatches // 16))]
+        own, direction = self._top(
+            landscape.hessian(choosing, origin, is_central=False), t, choosing, origin, SAMPLED_TOLERANCE
+        )
+        scores = [dot(direction, landscape.hessian([key], origin)(direction)) for key in scoring]
+        if not all(map(math.isfinite, scores)):
+            raise NoEigenvalue("a product with the Hessian was not finite")
+        value, low, high = mean_with_ends(scores)
+        high = max(high, own + 2 * statistics.stdev(scores) / math.sqrt(len(choosing)))
+        found = _with_ends(value, low, high)
+        if own - value > (MOST_OVERFIT - 1) * abs(value):
+            del found["sharpness"]
+            self.failures[t] = "minibatches disagree on the sharpest direction. Raise probes.strata"
+        return found
+
+    def _top(
+        self, product: Product, t: int, keys: list[Key] | None, origin: Tensor, tolerance: float
+    ) -> tuple[float, Tensor]:
+        """Solves from a random vector plus the gradient, which tends to lie in the sharp directions."""
+        prober = self.subject.probes
+
+        def start() -> Tensor:
+            gradient = prober.landscape.gradient(keys)
+            vector = _random_direction(prober.survey.seed, t, origin)
+            return (
+                vector.add_(gradient, alpha=2 / size) if 1e-30 < (size := norm(gradient)) < 1e30 else vector
+            )
+
+        return largest_eigenpair(product, start, origin, tolerance, prober.model.trainer.world_size)
+
+    def results(self, t: int) -> Values:
+        return self.scored
+
+    def details(self, t: int) -> dict[str, Any]:
+        places: dict[str, list[str]] = {}
+        for step, reason in self.failures.items():
+            places.setdefault(reason, []).append(f"step {step}" if step else "the scored iterate")
+        return {
+            "warnings": [f"There is no sharpness at {', '.join(at)}: {why}." for why, at in places.items()]
+        }
+
+
+def _with_ends(value: Any, low: Any, high: Any) -> Values:
+    return {"sharpness": value, "sharpness_low": low, "sharpness_high": high}
+
+
+def _random_direction(seed: int, t: int, like: Tensor) -> Tensor:
+    vector = torch.from_numpy(stream(seed, "eigenvector", t).standard_normal(len(like), "f")).to(like)
+    return vector.div_(norm(vector))
+
+
+def _of_rows(problem: KnownProblem, points: Tensor) -> Tensor:
+    """Returns the sharpness at each row, or NaN where there is none."""
+    size = points.shape[1]
+    if size > MOST_DENSE:
+        return torch.tensor([_of_row(problem, point) for point in points], device=points.device).double()
+    product = _hessian(problem, points)
+    matrices = torch.stack([product(axis.expand_as(points)) for axis in torch.eye(size).to(points)], dim=1)
+    is_finite = matrices.isfinite().flatten(1).all(dim=1)
+    matrices[~is_finite] = 0
+    return torch.linalg.eigvalsh(matrices.double())[:, -1].where(is_finite, math.nan)
+
+
+def _of_row(problem: KnownProblem, point: Tensor) -> float:
+    product, start = _hessian(problem, point[None]), partial(_random_direction, 0, 0, point)
+    try:
+        return largest_eigenpair(lambda vector: product(vector[None])[0], start, point, EXACT_TOLERANCE)[0]
+    except NoEigenvalue as error:
+        if point.isfinite().all():
+            warnings.warn(f"A seed has no sharpness: {error}.", RunWarning, stacklevel=1)
+        return math.nan
+
+
+def _hessian(problem: KnownProblem, points: Tensor) -> Product:
+    """Returns products with each row's Hessian, from a double backward pass through f or from ∇f."""
+    x = points.detach().clone().requires_grad_()
+    with contextlib.suppress(RuntimeError), torch.enable_grad():
+        if not has_own_backward(value := problem.value(x).sum()):
+            (gradient,) = torch.autograd.grad(value, x, create_graph=True)
+
+            def product(vectors: Tensor) -> Tensor:
+                return torch.autograd.grad(gradient, x, vectors, retain_graph=True)[0]
+
+            product(torch.zeros_like(x))  # raises if a second derivative is missing
+            return product
+    lengths = difference_step(points.norm(dim=1, keepdim=True), points.dtype)
+    return lambda vectors: (
+        problem.gradient(points + lengths * vectors) - problem.gradient(points - lengths * vectors)
+    ).div_(2 * lengths)

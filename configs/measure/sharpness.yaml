@@ -1,0 +1,3 @@
+summary: The Hessian's largest eigenvalue
+class: bench.measures.sharpness:Sharpness
+version: 1

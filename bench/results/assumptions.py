@@ -1,0 +1,118 @@
+"""Judges the theorems' assumptions by what the seeds of one configuration measured along their paths."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+from scipy.special import bdtrc
+
+from bench.results.estimates import Column
+from bench.wording import plural
+
+Status = Literal["consistent", "contradicted", "not_measured"]
+Settings = dict[str, Any]  # of a configuration, by their dotted names
+
+FALSE_ALARMS = 0.05  # of one seed's interval, and of a verdict over all seeds
+ALONG_THE_PATH = "Constants are measured only along the path, so the theorems' own may be larger."
+MEASURED_BY = {  # each constant of `measured_constants`, with the setting that measures it
+    "g_inf": "growth=true",
+    "smoothness": "measure=[smoothness]",
+    "l0": "measure=[smoothness]",
+    "l1": "measure=[smoothness]",
+    "gap": "measure=[smoothness]",
+    "sub_gaussian": "measure=[noise]",
+    "noise_variance": "probes.strata=null",
+}
+
+
+@dataclass(frozen=True)
+class Assumption:
+    name: str
+    speaks_to: tuple[str, ...]  # its names in the papers
+    status: Status
+    reason: str  # what was found or, if nothing was measured, the setting that would
+
+
+def judge_assumptions(column: Column, settings: Settings) -> list[Assumption]:
+    """Returns each assumption's status. `column` gives a metric for each finished seed, as `Seeds` does."""
+    constants = measured_constants(column, settings)
+    tails = _light_tails(column, constants)
+    return [
+        Assumption("bounded gradients", ("Zhou 4.1",), *_bounded(constants, tails[0])),
+        Assumption("smoothness", ("Zhou 4.2", "Li H1"), *_smooth(constants)),
+        Assumption("sub-Gaussian noise", ("Zhou 5.1", "Li H4′"), *tails),
+        Assumption("unbiased gradients", ("Li H3",), *_unbiased(column, settings)),
+    ]
+
+
+def measured_constants(column: Column, settings: Settings) -> dict[str, float]:
+    """Returns the largest value on any seed of each constant that was measured."""
+    was_clipped = settings.get("clip") and not (column("clipped_fraction") == 0).all()
+    found = {
+        "g_inf": column("g_inf_unclipped")
+        if was_clipped
+        else np.fmax(column("g_inf"), column("g_inf_unclipped")),
+        "smoothness": np.fmax(column("smoothness"), np.abs(column("sharpness"))),
+        "l0": column("smoothness_l0"),
+        "l1": column("smoothness_l1"),
+        "gap": column("initial_gap"),
+        "sub_gaussian": np.sqrt(np.maximum(column("noise_top_variance"), 0)),
+        "noise_variance": column("noise_variance"),
+    }
+    return {name: float(np.nanmax(values)) for name, values in found.items() if not np.isnan(values).all()}
+
+
+def _not_measured(setting: str) -> tuple[Status, str]:
+    return "not_measured", f"Run with {setting}."
+
+
+def _bounded(constants: dict[str, float], tails: Status) -> tuple[Status, str]:
+    """A finite run always has a largest entry, so only a heavy tail can speak against a bound."""
+    largest = f"The largest entry is {constants['g_inf']:.3g}." if "g_inf" in constants else ""
+    if tails == "contradicted":
+        return tails, f"Bounded gradients would have no heavy tail. {largest}".strip()
+    return ("consistent", largest) if largest else _not_measured("growth=true and clip=null")
+
+
+def _smooth(constants: dict[str, float]) -> tuple[Status, str]:
+    """Some L fits any finite path, so the data only say how large it must be."""
+    if "smoothness" not in constants:
+        return _not_measured(MEASURED_BY["smoothness"])
+    reason = f"L is at least {constants['smoothness']:.3g}."
+    if constants.get("l1") and "l0" in constants:
+        reason += f" The steps' values lie below {constants['l0']:.3g} + {constants['l1']:.3g}·‖∇f‖."
+    return "consistent", reason
+
+
+def _light_tails(column: Column, constants: dict[str, float]) -> tuple[Status, str]:
+    index, low = column("noise_tail_index"), column("noise_tail_index_low")
+    is_heavy = ~np.isnan(index)
+    if not (seeds := int((is_heavy | ~np.isnan(low)).sum())):
+        return _not_measured(MEASURED_BY["sub_gaussian"])
+    heavy = int(is_heavy.sum())
+    count = f"{heavy:,} of {plural(seeds, 'seed')}"
+    if _is_beyond_chance(heavy, seeds):
+        return "contradicted", f"The noise has a heavy tail on {count}, of index {np.nanmedian(index):.2g}."
+    reason = f"A heavy tail on {count} may be chance." if heavy else "No heavy tail was found."
+    sigma = f" σ is at least {constants['sub_gaussian']:.3g}." if "sub_gaussian" in constants else ""
+    return "consistent", reason + sigma
+
+
+def _unbiased(column: Column, settings: Settings) -> tuple[Status, str]:
+    value, low, high = (column(f"gradient_alignment{end}") for end in ("", "_low", "_high"))
+    if not (seeds := int((~np.isnan(low + high)).sum())):
+        return _not_measured("measure=[noise]")
+    off = int(((high < 1) | (low > 1)).sum())
+    reason = (
+        f"The alignment with ∇f is {np.nanmedian(value):.3g}, "
+        f"and its interval leaves out 1 on {off:,} of {plural(seeds, 'seed')}."
+    )
+    if not _is_beyond_chance(off, seeds):
+        return "consistent", reason
+    fix = "" if settings.get("independent_batches") else " Run with independent_batches=true."
+    return "contradicted", reason + fix
+
+
+def _is_beyond_chance(alarms: int, seeds: int) -> bool:
+    """Returns whether more seeds speak against an assumption than their false alarms would explain."""
+    return alarms > 0 and bool(bdtrc(alarms - 1, seeds, FALSE_ALARMS) <= FALSE_ALARMS + 1e-12)

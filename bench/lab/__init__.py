@@ -1,1 +1,5 @@
-"""Problems with known answers, run over thousands of seeds at once. Imports torch, and not Lightning."""
+"""Problems with known answers, over a batch of seeds."""
+
+from bench.lab.problem import Facts, Problem
+
+__all__ = ["Facts", "Problem"]

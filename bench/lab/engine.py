@@ -5,9 +5,10 @@ from dataclasses import replace
 from typing import Any
 
 from bench.config.identity import Run
-from bench.lab import problem
 from bench.lab.batch import Batch
+from bench.lab.building import create_problem
 from bench.lab.experiment import Experiment
+from bench.lab.problem_checks import check_problem
 from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
@@ -29,8 +30,10 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
 def experiment_of(run: Run) -> Experiment:
     config, sources, steps = run.config, run.configuration.sources, run.config.steps
     assert steps  # `resolve` refuses epochs
+    problem = create_problem(sources["task"], config.task.settings, steps)
+    check_problem(problem, config.batch_size)
     return Experiment(
-        problem.create(sources["task"], config.task.settings, steps).to(run.placement.accelerator),
+        problem.moved_to(run.placement.accelerator),
         sources["optimizer"],
         config.optimizer.passed(),
         steps,

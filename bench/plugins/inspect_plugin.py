@@ -22,7 +22,8 @@ from optimizers.checks import quick_warnings
 from optimizers.errors import OptimizerError
 from optimizers.loading import load_object
 
-BASE_CLASSES = {"task": "bench.tasks:Task", "measure": "bench.measures:Measurement"}
+BASE_CLASSES = {"task": ("bench.tasks:Task", "bench.lab:Problem"), "measure": ("bench.measures:Measurement",)}
+DESCRIBERS = {"bench.lab:Problem": "bench.lab.building:describe_problem"}  # the others have a method
 SLOW_IMPORTS = {"optimizer": "torch._dynamo", "task": "bench.tasks", "measure": "bench.measures"}
 CHECK_SECONDS = 20
 
@@ -78,12 +79,13 @@ def _imports_of(source: str, defining: Path, executed: list[Path]) -> dict[str, 
 
 
 def _describe_class(kind: str, source: str) -> dict[str, Any]:
-    base = load_object(BASE_CLASSES[kind])
+    bases = {load_object(name): name for name in BASE_CLASSES[kind]}
     found = load_object(source)
-    if base not in getattr(found, "__mro__", ()):
-        name = BASE_CLASSES[kind].replace(":", ".")
-        raise InputError(f"{source} is not a {base.__name__.lower()}. Subclass {name}.")
-    return found.describe() | {"file": str(Path(inspect.getfile(found)).resolve())}
+    if not (base := next((bases[each] for each in getattr(found, "__mro__", ()) if each in bases), None)):
+        names = " or ".join(BASE_CLASSES[kind]).replace(":", ".")
+        raise InputError(f"{source} is not a {next(iter(bases)).__name__.lower()}. Subclass {names}.")
+    fields = load_object(DESCRIBERS[base])(source) if base in DESCRIBERS else found.describe()
+    return fields | {"file": str(Path(inspect.getfile(found)).resolve())}
 
 
 if __name__ == "__main__":

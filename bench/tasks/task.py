@@ -1,7 +1,6 @@
 """What a task brings: a model, data and a loss."""
 
 import contextlib
-import inspect
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +15,12 @@ from bench.config.catalog import find_task
 from bench.config.run_config import RunConfig
 from bench.errors import InputError
 from bench.metrics import USUAL_SCORES, Metric, Metrics, by_name, on_both_splits
+from bench.plugins.signatures import declared_settings
 from bench.seeding import forked_globals, seed_globals
 from datamodules.datasets import DatasetData
 from datamodules.sources import identify
 from datamodules.stepped import SteppedData
 from datamodules.streams import stream
-from optimizers.hyperparameters import as_json
 from optimizers.torch_private import BatchNorm
 
 Carry = tuple[Tensor, ...]  # state that one batch hands to the next, with a row for each row of the batch
@@ -139,12 +138,7 @@ class Task(nn.Module):
             raise InputError(
                 f"{cls.__name__} has objective = {cls.objective!r}. Use one of {', '.join(known)}."
             )
-        named = {
-            name: parameter.default
-            for name, parameter in inspect.signature(cls).parameters.items()
-            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        }
-        required = [name for name, default in named.items() if default is inspect.Parameter.empty]
+        arguments = declared_settings(cls)
         length = {} if {"steps", "epochs"} & cls.recipe.keys() else {"steps": Task.recipe["steps"]}
         recipe = {"batch_size": Task.recipe["batch_size"]} | length | cls.recipe
         decays = {key: recipe.pop(key) for key in ("weight_decay", "decoupled_weight_decay") if key in recipe}
@@ -154,11 +148,10 @@ class Task(nn.Module):
         return {key: float(value) for key, value in decays.items()} | {
             "family": "custom",
             "dataset": "any",
-            "settings": as_json({name: default for name, default in named.items() if name not in required}),
-            "required": required,
+            **arguments,
             "recipe": recipe,
             "objective": cls.objective,
-            "batch_norm": cls.batch_norm or (not required and has_batch_norm(cls())),
+            "batch_norm": cls.batch_norm or (not arguments["required"] and has_batch_norm(cls())),
         }
 
 

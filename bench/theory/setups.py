@@ -10,9 +10,10 @@ import torch
 from torch import Tensor
 
 from bench.config.catalog import find_task
-from bench.lab import problem
+from bench.lab.building import create_problem
 from bench.lab.chunk import Chunk, chunk_size
 from bench.lab.experiment import Experiment
+from bench.lab.problem import Problem
 from bench.theory.estimates import Array
 from bench.theory.findings import Conditions
 
@@ -27,9 +28,9 @@ class Setup:
     def on(self, **settings: Any) -> Self:
         return replace(self, settings=self.settings | settings)
 
-    def problem(self, steps: int = 1) -> problem.Problem:
+    def problem(self, steps: int = 1) -> Problem:
         task = find_task(self.task)
-        return problem.create(task.source, task.choose(self.settings).settings, steps)
+        return create_problem(task.source, task.choose(self.settings).settings, steps)
 
     def experiment(self, steps: int, **recipe: Any) -> Experiment:
         return Experiment(self.problem(steps), self.optimizer, self.hyper, steps, **recipe)

@@ -136,6 +136,7 @@ class StepLoop(Callback):
             measurements.finish()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
+        details["dimension"] = self.parts.dimension
         if self.session.run.placement.checkpoint.keep:
             self._save()
         with self.clock.timed("evaluation"), self.parts.evaluating():

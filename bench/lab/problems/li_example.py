@@ -14,7 +14,7 @@ OUTCOMES = {1.0: 7 / 15, -1.5: 1 / 5, -0.5: 1 / 3}  # ξ/σ, and its probability
 class LiExample(Problem):
     """f(x) = x²/2 from x = 1, with skewed noise of mean zero."""
 
-    def __init__(self, steps: int, sigma: float) -> None:
+    def __init__(self, sigma: float) -> None:
         facts = Facts(
             smoothness=1.0,
             infimum=0.0,

@@ -20,7 +20,7 @@ class Logistic(Problem):
     Features are uniform, of variance 1. A label is the sign of their sum, flipped one time in ten.
     """
 
-    def __init__(self, steps: int, dim: int, examples: int, penalty: float) -> None:
+    def __init__(self, dim: int, examples: int, penalty: float) -> None:
         signed = _signed_examples(examples, dim)
         longest = float(signed.double().norm(dim=1).max())
         facts = Facts(

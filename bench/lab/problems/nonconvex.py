@@ -4,7 +4,7 @@ import math
 
 from torch import Tensor
 
-from bench.lab.problem import CoordinateNoise, Facts, Problem, on_diagonal
+from bench.lab.problem import CoordinateNoise, Facts, Problem
 
 
 def well(x: Tensor) -> Tensor:
@@ -19,19 +19,13 @@ def well_slope(x: Tensor) -> Tensor:
 class Nonconvex(Problem):
     """f(x) = Σ log(1 + x_i²)."""
 
-    def __init__(self, steps: int, dim: int, noise: float, distribution: str, distance: float) -> None:
-        added = CoordinateNoise(dim, noise, distribution)
-        facts = Facts(
-            smoothness=2.0, infimum=0.0, lipschitz=math.sqrt(dim), g_inf=1 + added.largest, **added.facts
-        )
-        super().__init__(on_diagonal(dim, distance), facts)
-        self.noise = added
+    def __init__(self, dim: int, noise: float, distribution: str, distance: float) -> None:
+        g_inf = 1 + CoordinateNoise(dim, noise, distribution).largest
+        facts = Facts(smoothness=2.0, infimum=0.0, lipschitz=math.sqrt(dim), g_inf=g_inf)
+        super().__init__(facts=facts, dim=dim, distance=distance, noise=noise, distribution=distribution)
 
     def value(self, x: Tensor) -> Tensor:
         return well(x).sum(dim=1)
 
     def gradient(self, x: Tensor) -> Tensor:
         return well_slope(x)
-
-    def sample(self, keys: Tensor) -> Tensor:
-        return self.noise.draw(keys)

@@ -3,19 +3,16 @@
 import torch
 from torch import Tensor, nn
 
-from bench.lab.problem import CoordinateNoise, Facts, Problem, on_diagonal
+from bench.lab.problem import Facts, Problem
 
 
 class Quadratic(Problem):
     """f(x) = ½ Σ λ_i x_i², with λ falling geometrically from 1 to 1/`condition`."""
 
-    def __init__(
-        self, steps: int, dim: int, noise: float, distribution: str, condition: float, distance: float
-    ) -> None:
-        added = CoordinateNoise(dim, noise, distribution)
-        facts = Facts(smoothness=1.0, infimum=0.0, convex=True, **added.facts)
-        super().__init__(on_diagonal(dim, distance), facts)
-        self.noise = added
+    facts = Facts(smoothness=1.0, infimum=0.0, convex=True)
+
+    def __init__(self, dim: int, noise: float, distribution: str, condition: float, distance: float) -> None:
+        super().__init__(dim=dim, distance=distance, noise=noise, distribution=distribution)
         self.curvatures = nn.Buffer((condition ** -torch.linspace(0, 1, dim, dtype=torch.float64)).float())
 
     def value(self, x: Tensor) -> Tensor:
@@ -23,6 +20,3 @@ class Quadratic(Problem):
 
     def gradient(self, x: Tensor) -> Tensor:
         return self.curvatures * x
-
-    def sample(self, keys: Tensor) -> Tensor:
-        return self.noise.draw(keys)

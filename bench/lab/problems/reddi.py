@@ -13,7 +13,7 @@ class Reddi(Problem):
     Its mean is δ = `slope`, so f(x) = δ(x + 1) is least at −1, though most gradients point the other way.
     """
 
-    def __init__(self, steps: int, spike: float, slope: float) -> None:
+    def __init__(self, spike: float, slope: float) -> None:
         facts = Facts(
             smoothness=0.0,
             infimum=0.0,
@@ -23,7 +23,6 @@ class Reddi(Problem):
             sub_gaussian=(spike + 1) / 2,  # by Hoeffding's lemma
             noise_variance=(spike - slope) * (1 + slope),
             convex=True,
-            unconstrained=False,
         )
         super().__init__(torch.zeros(1), facts)
         self.spike, self.slope, self._cut = spike, slope, cut((1 + slope) / (spike + 1))

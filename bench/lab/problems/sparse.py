@@ -33,7 +33,7 @@ class Sparse(Problem):
             noise_variance=p * (1 - p) * dim + p * added.facts["noise_variance"],
         )
         super().__init__(on_diagonal(dim, distance), facts)
-        self.noise, self.p, self._cut = added, p, cut(p)
+        self.zeta, self.p, self._cut = added, p, cut(p)
 
     def value(self, x: Tensor) -> Tensor:
         return self.p * well(x).sum(dim=1)
@@ -43,7 +43,7 @@ class Sparse(Problem):
 
     def sample(self, keys: Tensor) -> Tensor:
         active = (bits(keys, self.dim) <= self._cut).float()
-        return torch.stack([active, self.noise.draw(keys, start=self.dim).mul_(active)], dim=1)
+        return torch.stack([active, self.zeta.draw(keys, start=self.dim).mul_(active)], dim=1)
 
     def sampled_value(self, x: Tensor, sample: Tensor) -> Tensor:
         return (sample[:, 0] * well(x) + sample[:, 1] * x).sum(dim=1)

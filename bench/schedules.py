@@ -28,6 +28,15 @@ def lr_factor(schedule: Choice, taken: int, total: int, dimension: int) -> float
     return rise
 
 
+def constant_factor(schedule: Choice, total: int, dimension: int) -> float | None:
+    """Returns the multiple of the step size that every step has, or None if it changes."""
+    first = lr_factor(schedule, 0, total, dimension)
+    is_constant = all(
+        lr_factor(schedule, taken, total, dimension) == first for taken in reversed(range(total))
+    )
+    return first if is_constant else None
+
+
 class Scheduled:
     """Scales the step sizes that an optimizer's groups have now by `factor(taken)`."""
 

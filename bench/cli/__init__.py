@@ -28,7 +28,7 @@ COMMANDS = {
     "sync": "upload a results folder to W&B",
     "list": "show the tasks, optimizers and schedules with their settings",
     "check": "test that an optimizer keeps the contract that runs rely on",
-    "verify": "hold the two papers' theorems against thousands of seeds",
+    "verify": "hold theorems, ours or your own, against thousands of seeds or stored runs",
 }
 
 

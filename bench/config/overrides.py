@@ -12,7 +12,7 @@ from bench.errors import InputError
 
 MOST_VALUES = 1_000_000
 MOST_BRACKETS = 10  # within one another
-VERBATIM = {"results", "experiment", "launcher", "sweep", "output", "wandb.project", "wandb.entity"}
+VERBATIM = {"results", "experiment", "launcher", "sweep", "output", "runs", "wandb.project", "wandb.entity"}
 NAMES = {"task", "optimizer", "data"}
 
 
@@ -57,7 +57,7 @@ def parse_value(key: str, text: str, folder: Path = Path()) -> Any:
         return text
     if key in NAMES:
         return _names(text, folder)
-    if key == "measure":
+    if key in ("measure", "claims"):
         return [name.strip() for name in text.removeprefix("[").removesuffix("]").split(",") if name.strip()]
     if key == "targets":
         return _targets(text)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtrit
 
 from bench.stats import quantile, quantile_interval
+from bench.stats.quantiles import nan_as_worst
 from bench.theory.findings import Estimate
 
 Array = NDArray[np.float64]
@@ -15,12 +16,12 @@ CONFIDENCE = 0.95
 RESAMPLES = 400
 
 
-def mean(values: Array) -> Estimate:
+def mean(values: Array, confidence: float = CONFIDENCE) -> Estimate:
     """With Student's interval."""
     if not np.isfinite(values).all():
         return exact(math.inf)
     centre, count = float(values.mean()), len(values)
-    margin = float(stdtrit(count - 1, (1 + CONFIDENCE) / 2) * values.std(ddof=1)) / math.sqrt(count)
+    margin = float(stdtrit(count - 1, (1 + confidence) / 2) * values.std(ddof=1)) / math.sqrt(count)
     return Estimate(centre, centre - margin, centre + margin)
 
 
@@ -28,6 +29,14 @@ def upper_quantile(values: Array, delta: float) -> Estimate:
     """The (1 − δ)-quantile with its distribution-free interval, which is unbounded with too few seeds."""
     low, high = quantile_interval(values, delta, CONFIDENCE) or (-math.inf, math.inf)
     return Estimate(quantile(values, delta).value, low, high)
+
+
+def lower_bound(values: Array, delta: float | None, confidence: float) -> float:
+    """Returns a one-sided bound from below on the (1 − δ)-quantile or, with no δ, on the mean."""
+    if delta is None:
+        return mean(values, 2 * confidence - 1).low
+    negated = quantile(-nan_as_worst(values), 1 - delta, confidence).bound
+    return -math.inf if negated is None else -negated
 
 
 def exact(value: float) -> Estimate:

@@ -24,11 +24,14 @@ def draw(statement: str, finding: Finding, file: IO[bytes]) -> None:
     with matplotlib.rc_context(LOOK | {"text.parse_math": True}):
         columns = max(1, len(finding.panels))
         figure = Figure(figsize=(WIDTH * max(columns, 1.3), 2.7), layout="constrained")
-        figure.suptitle(f"{statement} ({finding.outcome.replace('_', ' ')})")
+        title = f"{statement} ({finding.outcome.replace('_', ' ')})"
+        figure.suptitle(textwrap.fill(title, 75 * columns), parse_math=False)
         for column, panel in enumerate(finding.panels, start=1):
             _draw_panel(figure.add_subplot(1, columns, column), panel)
         if not finding.panels:
-            figure.text(0.5, 0.5, textwrap.fill(finding.reason, 60), ha="center", va="center")
+            figure.text(
+                0.5, 0.5, textwrap.fill(finding.reason, 60), ha="center", va="center", parse_math=False
+            )
         _add_legend(figure)
         figure.savefig(file, format="png", dpi=130)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple
 
 from numpy.typing import ArrayLike
 
@@ -99,10 +99,3 @@ def unmet(conditions: Conditions) -> Finding | None:
     """The finding, if a condition fails."""
     failed = [condition for condition, is_met in conditions.items() if not is_met]
     return Finding("not_applicable", f"Not met: {'; '.join(failed)}.", conditions) if failed else None
-
-
-class Claim(Protocol):
-    @property
-    def statement(self) -> str: ...
-
-    def check(self, seeds: int) -> Finding: ...

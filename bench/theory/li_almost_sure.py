@@ -1,7 +1,6 @@
 """Theorems 1 and 2 of Li and Orabona: ∇f(x_t) → 0 and liminf ‖∇f(x_t)‖²·t^(½−ε) = 0, almost surely."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 import torch
@@ -9,30 +8,28 @@ from torch import Tensor
 
 from bench.lab.chunk import Chunk
 from bench.measures.gradient_norm import ExactNorm
+from bench.theory.claim import Claim
 from bench.theory.estimates import Array
-from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
-from bench.theory.setups import Setup, log_spaced, trace
+from bench.theory.findings import BoundCheck, Conditions, Estimate, Finding, Line, Panel, deciding
+from bench.theory.givens import Givens
+from bench.theory.setups import log_spaced, trace
 
 SIDES = ("‖∇f(x_t)‖²", "running minimum of ‖∇f‖²·t^(½−ε)")
 FALL = 0.5  # over the last two decades of t
 GROUPS = 6  # their range covers the median group with probability 1 − 2⁻⁵
 
 
-@dataclass(frozen=True)
-class AlmostSure:
-    statement: str
-    setup: Setup
+class AlmostSure(Claim):
     steps: int
 
-    def check(self, seeds: int) -> Finding:
-        hyper = self.setup.hyper
-        conditions = self.setup.meets("unconstrained", "Li H1", "Li H2", "Li H4") | {
-            "0 < ε ≤ ½": 0 < hyper["eps"] <= 0.5,
-            "the step size leaves out g_t": hyper.get("delayed", True),
+    def conditions(self, k: Givens) -> Conditions:
+        return k.meets("unconstrained", "Li H1", "Li H2", "Li H4") | {
+            "0 < ε ≤ ½": 0 < k.hyper["eps"] <= 0.5,
+            "the step size leaves out g_t": k.hyper.get("delayed", True),
         }
-        if finding := unmet(conditions):
-            return finding
-        steps, sides = log_spaced(self.steps), _Sides(0.5 - hyper["eps"])
+
+    def judge(self, seeds: int, conditions: Conditions) -> Finding:
+        steps, sides = log_spaced(self.steps), _Sides(0.5 - self.setup.hyper["eps"])
         experiment = self.setup.experiment(self.steps, measurement_kinds=[ExactNorm])
         curves = np.nan_to_num(
             trace(experiment, range(seeds), steps, sides.read, sides.watch), nan=math.inf, posinf=math.inf

@@ -1,14 +1,15 @@
 """Example 1 of Li and Orabona: a step size that includes g_t can point uphill in expectation."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import optimizers
+from bench.theory.claim import Claim
 from bench.theory.estimates import exact
-from bench.theory.findings import BoundCheck, Conclusion, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Conclusion, Conditions, Finding, Line, Panel, deciding
+from bench.theory.givens import Givens
 from bench.theory.setups import Setup
 
 EXPONENTS = (0.0, 0.1)  # the two ε of Appendix A.1
@@ -23,24 +24,20 @@ def expected_progress(setup: Setup, **hyper: Any) -> float:
     for noise, probability in problem.outcomes:
         x = start.clone()
         x.grad = problem.sampled_gradient(start, start.new_tensor(noise), gradient)
-        optimizers.create(setup.optimizer, [x], **setup.hyper | hyper).step()
+        optimizers.create(setup.optimizer_source, [x], **setup.hyper | hyper).step()
         terms.append(probability * float(((start - x) * gradient).sum()))
     return math.fsum(terms) / setup.hyper["lr"]
 
 
-@dataclass(frozen=True)
-class Uphill:
+class Uphill(Claim):
     """On the first step, the paper's A is β."""
 
-    statement: str
-    setup: Setup
-
-    def check(self, seeds: int) -> Finding:
+    def conditions(self, k: Givens) -> Conditions:
         problem: Any = self.setup.problem()
         bias = math.fsum(noise * probability for noise, probability in problem.outcomes)
-        conditions = self.setup.meets("convex", "Li H1", "Li H4") | {"Li H3": abs(bias) < 1e-9}
-        if finding := unmet(conditions):
-            return finding
+        return k.meets("convex", "Li H1", "Li H4") | {"Li H3": abs(bias) < 1e-9}
+
+    def judge(self, seeds: int, conditions: Conditions) -> Finding:
         comparisons = []
         for eps in EXPONENTS:
             uphill, downhill = (expected_progress(self.setup, eps=eps, delayed=delayed) for delayed in STEPS)

@@ -6,7 +6,7 @@ constant γ = O(log T) is not given, so only exponents can be compared.
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -18,8 +18,10 @@ from bench.lab.experiment import Experiment
 from bench.measures.gradient_norm import ExactNorm
 from bench.stats import quantile
 from bench.theory import estimates
+from bench.theory.claim import Claim
 from bench.theory.estimates import Array
-from bench.theory.findings import BoundCheck, Conditions, Finding, Line, Panel, deciding, unmet
+from bench.theory.findings import BoundCheck, Conditions, Finding, Line, Panel, deciding
+from bench.theory.givens import Givens
 from bench.theory.setups import Setup, log_spaced, trace
 from optimizers import Rule, State
 
@@ -43,11 +45,8 @@ class StepSizeGrid(Rule):
         return g * share
 
 
-@dataclass(frozen=True)
-class NoiseAdaptive:
-    statement: str
+class NoiseAdaptive(Claim):
     theorem: Literal[3, 4]
-    setup: Setup
     noise_levels: tuple[float, ...]
     steps: int
 
@@ -55,10 +54,7 @@ class NoiseAdaptive:
     def _power(self) -> float:
         return 0.5 - self.setup.hyper["eps"]
 
-    def check(self, seeds: int) -> Finding:
-        conditions = self._conditions()
-        if finding := unmet(conditions):
-            return finding
+    def judge(self, seeds: int, conditions: Conditions) -> Finding:
         steps = log_spaced(self.steps)
         comparisons, means, tails, sgd = [], [], [], []
         for colour, noise in enumerate(self.noise_levels):
@@ -98,20 +94,16 @@ class NoiseAdaptive:
         details = self.setup.to_json() | {"seeds": seeds, "tuned_sgd": sgd}
         return Finding(shown.outcome, reason, conditions, shown, comparisons, panels, details)
 
-    def _conditions(self) -> Conditions:
-        hyper, facts = self.setup.hyper, self.setup.problem().facts
+    def conditions(self, k: Givens) -> Conditions:
+        hyper, noisiest = k.hyper, self.setup.on(noise=max(self.noise_levels)).givens()
         factor, eps = (4 if self.theorem == 3 else 2), hyper["eps"]
-        conditions = self.setup.on(noise=max(self.noise_levels)).meets("unconstrained", "Li H1", "Li H4′") | {
+        conditions = noisiest.meets("unconstrained", "Li H1", "Li H4′") | {
             "the step size leaves out g_t": hyper.get("delayed", True),
-            f"{factor}αM < β^(½+ε)": factor * hyper["lr"] * facts.smoothness < hyper["beta"] ** (0.5 + eps),
+            f"{factor}αM < β^(½+ε)": factor * hyper["lr"] * k.smoothness < hyper["beta"] ** (0.5 + eps),
         }
         if self.theorem == 4:
             return conditions | {"0 < ε < ½": 0 < eps < 0.5}
-        return conditions | {
-            "convex": facts.convex,
-            "inf f is known": facts.infimum is not None,
-            "0 ≤ ε < ½": 0 <= eps < 0.5,
-        }
+        return conditions | k.meets("convex", "inf f is known") | {"0 ≤ ε < ½": 0 <= eps < 0.5}
 
     def _experiment(self, setup: Setup) -> Experiment:
         return setup.experiment(

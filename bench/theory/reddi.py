@@ -1,14 +1,16 @@
 """Reddi, Kale and Kumar, "On the Convergence of Adam and Beyond": the running maximum is what converges."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 from torch import Tensor
 
 from bench.measures.gradient_norm import ExactNorm
 from bench.theory import estimates
-from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.claim import Claim
+from bench.theory.findings import BoundCheck, Conditions, Estimate, Finding, Line, Panel, deciding
+from bench.theory.givens import Givens
 from bench.theory.setups import Setup, trace
 from optimizers.amsgrad import AMSGrad
 
@@ -23,20 +25,16 @@ class WithoutMaximum(AMSGrad):
         return super().direction(g, m, v, v_hat.zero_())
 
 
-@dataclass(frozen=True)
-class Counterexample:
-    statement: str
-    setup: Setup
+class Counterexample(Claim):
     steps: int
 
-    def check(self, seeds: int) -> Finding:
-        hyper, facts = self.setup.hyper, self.setup.problem().facts
-        conditions = self.setup.meets("convex", "Zhou 4.1") | {
-            "a bounded domain": not facts.unconstrained,
-            "β₁ < √β₂": hyper["beta1"] < math.sqrt(hyper["beta2"]),
+    def conditions(self, k: Givens) -> Conditions:
+        return k.meets("convex", "Zhou 4.1") | {
+            "a bounded domain": not k.assumptions["unconstrained"],
+            "β₁ < √β₂": k.hyper["beta1"] < math.sqrt(k.hyper["beta2"]),
         }
-        if finding := unmet(conditions):
-            return finding
+
+    def judge(self, seeds: int, conditions: Conditions) -> Finding:
         steps = np.unique(np.linspace(1, self.steps, POINTS).astype(int)).tolist()
         forgetful = replace(self.setup, optimizer=f"{__name__}:{WithoutMaximum.__name__}")
         kept, forgot = (self._mean_iterates(setup, seeds, steps) for setup in (self.setup, forgetful))

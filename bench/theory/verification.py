@@ -5,18 +5,26 @@ from pathlib import Path
 from typing import Any
 
 from bench.results.files import replacing, write_json, writing
+from bench.theory.claim import Claim
 from bench.theory.figures import draw
-from bench.theory.findings import Claim, Finding
+from bench.theory.findings import Finding
+from bench.theory.loading import in_one_line
 
 
 def verify(claims: dict[str, Claim], seeds: int, folder: Path) -> Iterator[tuple[Finding, dict[str, Any]]]:
     """Each claim's finding, and that as a JSON document."""
+    for claim in claims.values():
+        with in_one_line():
+            claim.check_setup()
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     for name, claim in claims.items():
-        finding, figure = claim.check(seeds), folder / f"{name}.png"
+        stem = name.replace(":", "_")
+        figure = folder / f"{stem}.png"
+        with in_one_line():
+            finding = claim.check(seeds)
         with replacing(figure) as file:
             draw(claim.statement, finding, file)
         document = {"name": name, "statement": claim.statement, **finding.to_json(), "figure": str(figure)}
-        write_json(folder / f"{name}.json", document)
+        write_json(folder / f"{stem}.json", document)
         yield finding, document

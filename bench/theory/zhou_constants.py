@@ -32,8 +32,15 @@ class Constants(NamedTuple):
     m2: float
     m3: float
 
+    def terms(self, steps: int, dim: int, alpha: float, s: float) -> dict[str, float]:
+        return {
+            "M₁/(Tα)": self.m1 / (steps * alpha),
+            "M₂d/T": self.m2 * dim / steps,
+            "αM₃d/T^(½−s)": alpha * self.m3 * dim / steps ** (0.5 - s),
+        }
+
     def bound(self, steps: int, dim: int, alpha: float, s: float) -> float:
-        return self.m1 / (steps * alpha) + self.m2 * dim / steps + alpha * self.m3 * dim / steps ** (0.5 - s)
+        return sum(self.terms(steps, dim, alpha, s).values())
 
 
 Theorem = Callable[[Symbols], Constants]

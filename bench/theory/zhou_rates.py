@@ -1,40 +1,39 @@
 """Zhou's Remark 4.4: with α ∝ d^(−½)·T^(−¼−s/2), the rate is O(√d / T^(¾−s/2) + d/T)."""
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from bench.theory import estimates
-from bench.theory.findings import BoundCheck, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.claim import Claim
+from bench.theory.findings import BoundCheck, Conditions, Estimate, Finding, Line, Panel, deciding, unmet
+from bench.theory.givens import Givens
+from bench.theory.paths import Paths
 from bench.theory.setups import Setup
-from bench.theory.zhou_paths import Paths, declared_conditions, path_conditions, paths
+from bench.theory.zhou_conditions import path_conditions, remarks_schedule, shared_conditions
 
 MOST_SEEDS = 50  # enough to give an exponent to within 0.01
 
 
 def rate(run: Paths, s: float) -> float:
-    return math.sqrt(run.problem.dim) / run.steps ** (0.75 - s / 2) + run.problem.dim / run.steps
+    return math.sqrt(run.dim) / run.steps ** (0.75 - s / 2) + run.dim / run.steps
 
 
-@dataclass(frozen=True)
-class Rate:
+class Rate(Claim):
     """T varies at the first of `dims`, and d at the middle one of `horizons`. The task has a setting `s`.
 
     Only T is judged. From a fixed distance, even a rule that ignores d has the remark's exponent in d.
     """
 
-    statement: str
-    setup: Setup
     growth_rates: tuple[float, ...]
     horizons: tuple[int, ...]
     dims: tuple[int, ...]
 
-    def check(self, seeds: int) -> Finding:
-        seeds, conditions = min(seeds, MOST_SEEDS), declared_conditions(self.setup)
-        if finding := unmet(conditions):
-            return finding
-        sizes = {"T": self.horizons, "d": self.dims}
+    def conditions(self, k: Givens) -> Conditions:
+        return shared_conditions(k)
+
+    def judge(self, seeds: int, conditions: Conditions) -> Finding:
+        seeds, sizes = min(seeds, MOST_SEEDS), {"T": self.horizons, "d": self.dims}
         comparisons, in_d, lines = [], [], {axis: list[Line]() for axis in sizes}
         for colour, s in enumerate(self.growth_rates):
             runs = self._runs(s, seeds)
@@ -64,9 +63,13 @@ class Rate:
             self.horizons[len(self.horizons) // 2],
         )
         return {
-            "T": [paths(setups[0], steps, s, seeds) for steps in self.horizons],
-            "d": [paths(setup, middle, s, seeds) for setup in setups],
+            "T": [_paths(setups[0], steps, s, seeds) for steps in self.horizons],
+            "d": [_paths(setup, middle, s, seeds) for setup in setups],
         }
+
+
+def _paths(setup: Setup, steps: int, s: float, seeds: int) -> Paths:
+    return setup.paths(setup.experiment(steps, schedule=remarks_schedule(s)), seeds)
 
 
 def _exponents(sizes: tuple[int, ...], runs: list[Paths], s: float) -> tuple[Estimate, float]:

@@ -149,6 +149,7 @@ class StepLoop(Callback):
                     measurements.at_scored_iterate()
             measured, details = as_floats(measurements.results(t)), measurements.details(t)
         details["optimizer_memory"] = state_bytes(self.parts.optimizer, self.parts.task)
+        details["dimension"] = self.parts.dimension
         if self.session.run.placement.checkpoint.keep:
             self._save()
         with self.clock.timed("evaluation"), self.parts.evaluating():

@@ -26,9 +26,10 @@ def main(arguments: list[str]) -> Result:
     options = build(Options, parse_single(arguments))
     from bench.reports.writer import write
 
-    document, grids = write(options)
-    parts = [part for grid in grids[:MOST_TABLES] for part in _show(grid)]
-    if len(grids) > MOST_TABLES or any(len(grid.rows) > MOST_ROWS for grid in grids):
+    document, tables = write(options)
+    grids = [grid for own in tables[:MOST_TABLES] for grid in own]
+    parts = [part for grid in grids for part in _show(grid)]
+    if len(tables) > MOST_TABLES or any(len(grid.rows) > MOST_ROWS for grid in grids):
         parts.append("The report has more rows than are shown here.")
     if corrupt := document["corrupt"]:
         parts.append(left_out(corrupt))

@@ -75,7 +75,7 @@ class SeedDiagnostics:
             known: dict[str, Callable[[], Any]] = {key: value.clone for key, value in state.items()}
             return rule_diagnostics(stepper.rule, known | {"x": x.clone, "t": lambda: chunk.t})
 
-        both = {"task": lambda: diagnostics_of(chunk.problem, x.clone()[None]), "optimizer": of_the_optimizer}
+        both = {"task": lambda: diagnostics_of(chunk.problem, x.clone()), "optimizer": of_the_optimizer}
         return {owner: both[owner] for owner in self._roots}
 
     def _seed_by_seed(self, state: State) -> dict[str, Tensor]:

@@ -7,6 +7,7 @@ from functools import partial
 import pandas as pd
 
 from bench.metrics import is_interval_end
+from bench.reports.assumptions import SHOWN, rows_with_assumptions
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, metric_cell
 from bench.reports.groups import Group
@@ -46,6 +47,7 @@ def measurements(board: Board) -> Grid | None:
         "min_sq_grad_norm_se",
         *filter(is_interval_end, board.declared),
         "skipped_steps",
+        *(SHOWN if rows_with_assumptions(board) else ()),
     }
     columns = [
         median_column(board, name) for name in board.declared if name not in shown and board.measured(name)

@@ -2,28 +2,39 @@
 
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.axes import Axes
 from matplotlib.transforms import offset_copy
 
 from bench.config.settings import Measuring
 from bench.metrics import Metric
+from bench.reports.assumption_figures import draw_assumptions
 from bench.reports.boards import Board
 from bench.reports.details import step_size_results
+from bench.reports.diagnostic_figures import draw_diagnostics
 from bench.reports.histories import Band, Histories
-from bench.reports.plot_style import COLOURS, LOOK, Canvas, Picture, Style, count_axis, fit_values, log_axis
+from bench.reports.plot_style import (
+    BANDS,
+    COLOURS,
+    LOOK,
+    Canvas,
+    Picture,
+    Style,
+    count_axis,
+    draw_bands,
+    fit_values,
+    log_axis,
+)
 from bench.reports.rows import Row
 from bench.stats import performance_profile, performance_ratios, quantile
 from bench.stats.profiles import MAX_RATIO
 
 KINDS = ("learning", "growth", "layer-growth", "layer-s", "norms", "tail", "sensitivity", "profiles")
-MOST_BANDS = 4
-BANDS = f"Medians over seeds; the first {MOST_BANDS} rows have bands from the 10% to the 90% quantile."
+KINDS_IF_MEASURED = ("smoothness", "sharpness", "noise-tail", "diagnostic-*")
 
 Styles = dict[str, Style]
 Curves = dict[str, Histories]
@@ -36,7 +47,10 @@ def _drawing() -> Iterator[None]:
         yield
 
 
-def draw_board(board: Board, curves: Curves, styles: Styles) -> list[Picture]:
+def draw_board(
+    board: Board, curves: Curves, curves_with: Callable[[str], Curves], styles: Styles
+) -> list[Picture]:
+    """`curves_with` returns the histories of the runs that measured a metric."""
     with _drawing():
         pictures = [
             _learning(board, curves, styles),
@@ -46,6 +60,8 @@ def draw_board(board: Board, curves: Curves, styles: Styles) -> list[Picture]:
             _norms(curves, styles),
             _tail(board, styles),
             _sensitivity(board, styles),
+            *draw_assumptions(curves_with, styles),
+            *draw_diagnostics(curves, styles),
         ]
     return [picture for picture in pictures if picture]
 
@@ -77,23 +93,6 @@ def _bands(curves: Curves, metric: Metric) -> dict[str, Band]:
     return {label: band for label, band in bands.items() if band}
 
 
-def _draw_bands(
-    canvas: Canvas, axes: Axes, bands: dict[str, Band], metric: Metric, log: bool = False
-) -> None:
-    low, high = fit_values(axes, [band.median for band in bands.values()], "%" in metric.format, log)
-    for position, (label, band) in enumerate(bands.items()):
-        style = canvas.line(label, marked=len(band.steps) < 3)
-        axes.plot(band.steps, _on_scale(band.median, low, high), **style)
-        if position < MOST_BANDS:
-            ends = np.clip([band.low, band.high], low, high)
-            axes.fill_between(band.steps, *ends, color=style["color"], alpha=0.15, linewidth=0)
-
-
-def _on_scale(values: np.ndarray, low: float, high: float) -> np.ndarray:
-    """Values far off the axes are pulled in, out of sight, so that their line is seen to leave."""
-    return np.clip(values, low / 10 if low > 0 else low - 10 * (high - low), high + 10 * (high - low))
-
-
 def _learning(board: Board, curves: Curves, styles: Styles) -> Picture | None:
     metrics = dict.fromkeys([board.metric_named("train_loss"), board.objective])
     panels = {metric: bands for metric in metrics if (bands := _bands(curves, metric))}
@@ -103,7 +102,7 @@ def _learning(board: Board, curves: Curves, styles: Styles) -> Picture | None:
         styles, [label for label in curves if any(label in own for own in panels.values())], len(panels)
     )
     for axes, (metric, bands) in zip(canvas.axes, panels.items(), strict=True):
-        _draw_bands(canvas, axes, bands, metric)
+        draw_bands(canvas, axes, bands, metric)
         axes.set(title=metric.label, xlabel="step")
         count_axis(axes.xaxis)
     return canvas.picture(
@@ -118,7 +117,7 @@ def _growth(curves: Curves, styles: Styles) -> Picture | None:
         return None
     canvas = Canvas(styles, bands)
     axes, first = canvas.axes[0], next(iter(bands.values()))
-    _draw_bands(canvas, axes, bands, metric, log=True)
+    draw_bands(canvas, axes, bands, metric, log=True)
     start = int(np.argmax(first.median > 0))
     steps = first.steps[[start, -1]]
     axes.plot(steps, first.median[start] * np.sqrt(steps / steps[0]), ":", color="#777777", linewidth=0.7)

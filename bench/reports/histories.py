@@ -37,6 +37,8 @@ class History:
     seeds: int
     diverged: bool
     gradients_at: dict[int, float] = field(default_factory=dict)  # evaluations of the gradient, by step
+    diagnostics: tuple[str, ...] = ()  # the curves that are the user's own
+    noise_tail: Array = field(default_factory=lambda: np.empty((2, 0)))  # norms, and shares at or above
 
     def curve(self, name: str) -> Array:
         return self.curves.get(name, np.empty((2, 0)))
@@ -71,6 +73,23 @@ class Histories:
         low, high = (self.batch.curve(f"{name}_{level}")[1] for level in ("q10", "q90"))
         has_band = len(low) == len(high) == len(steps)
         return Band(steps, middle, *((low, high) if has_band else (middle, middle))) if len(steps) else None
+
+    def known_band(self, name: str) -> Band | None:
+        """Returns the band of the seeds that have a finite value at each step, where none is the worst."""
+        if self.batch:
+            band = self.band(name)
+            return band if band and np.isfinite(band.median).any() else None
+        points = np.hstack([np.empty((2, 0)), *(run.curve(name) for run in self.runs)])
+        points = points[:, np.isfinite(points[1])]
+        if not points.size:
+            return None
+        points = points[:, points[0].argsort()]
+        steps, starts = np.unique(points[0], return_index=True)
+        levels = [
+            (median(own), quantile(own, 0.9).value, quantile(own, 0.1).value)
+            for own in np.split(points[1], starts[1:])
+        ]
+        return Band(steps, *np.array(levels).T)
 
     def layer_band(self, layer: str) -> Band | None:
         pairs = (run.layers.get(layer, {}).get("growth", []) for run in self.runs)
@@ -109,10 +128,13 @@ class Histories:
         return np.array([np.average(points[:2, own], axis=1, weights=weights[own]) for own in spans]).T
 
 
-def read_histories(results: Path, row: Row, most: int, corrupt: list[Path]) -> Histories:
-    """Those of the row's first `most` seeds, or of its largest batch. Adds what is damaged to `corrupt`."""
-    done = row.seeds.done
-    sizes, ids = done["batch_seeds"], done["id"]
+def read_histories(results: Path, row: Row, most: int, corrupt: list[Path], metric: str = "") -> Histories:
+    """Those of the row's first `most` seeds, or of its largest batch. Adds what is damaged to `corrupt`.
+
+    Given a `metric`, they are those of the runs that measured it.
+    """
+    done = row.seeds.done.asked_for(metric)
+    sizes, ids = done.of_run_with(metric, "batch_seeds"), done.of_run_with(metric, "id")
     runs = []
     for run_id in [ids[sizes.argmax()]] if (sizes > 1).any() else ids[:most]:
         folder = RunFolder.of(results, run_id)
@@ -139,4 +161,6 @@ def _read(folder: RunFolder) -> History:
         seeds=summary["seeds"],
         diverged=summary["status"] == "diverged",
         gradients_at=dict(summary.get("gradient_evaluations_at") or []),
+        diagnostics=tuple(map(str, summary.get("diagnostics") or ())),
+        noise_tail=np.array(summary.get("noise_tail") or [], dtype=float).reshape(-1, 2).T,
     )

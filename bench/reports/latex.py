@@ -13,6 +13,13 @@ LATEX_PREAMBLE = r"""% Needs \usepackage{booktabs}. With graphicx too, a wide ta
 """
 LATEX_COMMANDS = {
     "‖∇f‖²": r"$\|\nabla f\|^2$",
+    "‖∇f‖": r"$\|\nabla f\|$",
+    "∇": r"$\nabla$",
+    "σ": r"$\sigma$",
+    "·": r"$\cdot$",
+    "′": "$'$",
+    "₀": "$_0$",
+    "₁": "$_1$",
     "G∞": r"$G_\infty$",
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",

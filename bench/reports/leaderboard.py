@@ -44,16 +44,20 @@ def name_column(board: Board) -> Column:
 
 
 def median(board: Board, row: Row, metric: Metric) -> float:
-    return row.seeds.median(metric) if board.has(row, metric) else math.nan
+    return row.seeds.having(metric.name).median(metric) if board.has(row, metric) else math.nan
 
 
 def median_column(board: Board, name: str, heading: str = "") -> Column:
     metric = board.metric_named(name)
-    return column(heading or metric.label, board.rows, lambda row: _median_cell(board, row, metric))
+    return column(heading or metric.label, board.rows, lambda row: median_cell(board, row, metric))
 
 
-def _median_cell(board: Board, row: Row, metric: Metric, detail: str = "") -> Cell:
-    return _value_cell(metric, row.seeds.quantile(metric, 0.5), detail) if board.has(row, metric) else EMPTY
+def median_cell(board: Board, row: Row, metric: Metric, detail: str = "") -> Cell:
+    if not board.has(row, metric) or not (seeds := row.seeds.having(metric.name)).done:
+        return EMPTY
+    if len(seeds.done) < len(row.seeds.done):
+        detail = ", ".join(filter(None, [detail, f"{len(seeds.done):,} of {len(row.seeds.done):,} seeds"]))
+    return _value_cell(metric, seeds.quantile(metric, 0.5), detail)
 
 
 def _value_cell(metric: Metric, found: TrueQuantile, detail: str) -> Cell:
@@ -173,7 +177,7 @@ def _quantile_cell(board: Board, delta: float, row: Row) -> Cell:
 def _annotated_cell(board: Board, name: str, word: str, companion: str, row: Row) -> Cell:
     value = typical(row, companion)
     detail = "" if math.isnan(value) or value == 0 else f"{word} {board.metric_named(companion).show(value)}"
-    return _median_cell(board, row, board.metric_named(name), detail)
+    return median_cell(board, row, board.metric_named(name), detail)
 
 
 def _bytes_cell(size: float) -> Cell:

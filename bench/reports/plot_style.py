@@ -14,7 +14,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from bench.metrics import Metric
 from bench.reports.boards import Board
+from bench.reports.histories import Band
 
 WIDTH = 3.25  # inches: one column of a two-column paper
 # Okabe and Ito's palette, with Tol's wine for the yellow that vanishes on white.
@@ -23,6 +25,8 @@ DASHES = ("-", "--", ":", "-.")
 MARKERS = "osD^vPX*"
 GREY = {"color": "#C4C4C4", "linewidth": 0.5, "zorder": 1}
 LONGEST_LABEL = 34
+MOST_BANDS = 4
+BANDS = f"Medians over seeds; the first {MOST_BANDS} rows have bands from the 10% to the 90% quantile."
 LOOK: Any = {
     "font.size": 7,
     "axes.titlesize": 7,
@@ -88,7 +92,7 @@ class Canvas:
         return style if marked else style | {"marker": ""}
 
     def picture(self, name: str, caption: str, marked: bool = False) -> Picture:
-        entries = [(_shorten(label), self.line(label, marked)) for label in self.styles]
+        entries = [(shorten(label), self.line(label, marked)) for label in self.styles]
         if others := len(self.labels) - len(self.styles):
             entries.append((f"{others} more", GREY))
         self._lay_out(entries)
@@ -110,9 +114,36 @@ class Canvas:
         self.figure.legend(handles, [f" {label}" for label, _ in entries], loc="lower center", ncols=columns)
 
 
-def _shorten(label: str) -> str:
+def shorten(label: str) -> str:
     half = LONGEST_LABEL // 2
     return label if len(label) <= LONGEST_LABEL else f"{label[:half]}…{label[-half:]}"
+
+
+def draw_bands(
+    canvas: Canvas,
+    axes: Axes,
+    bands: dict[str, Band],
+    metric: Metric,
+    log: bool = False,
+    marked: bool = False,
+    shows_all: bool = False,
+) -> None:
+    """Draws each row's median and band. Without `shows_all`, a row far above the others leaves the axes."""
+    medians = [band.median for band in bands.values()]
+    low, high = fit_values(
+        axes, [np.concatenate(medians)] if shows_all else medians, "%" in metric.format, log
+    )
+    for position, (label, band) in enumerate(bands.items()):
+        style = canvas.line(label, marked=marked or len(band.steps) < 3)
+        axes.plot(band.steps, _on_scale(band.median, low, high), **style)
+        if position < MOST_BANDS:
+            ends = np.clip([band.low, band.high], low, high)
+            axes.fill_between(band.steps, *ends, color=style["color"], alpha=0.15, linewidth=0)
+
+
+def _on_scale(values: np.ndarray, low: float, high: float) -> np.ndarray:
+    """Values far off the axes are pulled in, out of sight, so that their line is seen to leave."""
+    return np.clip(values, low / 10 if low > 0 else low - 10 * (high - low), high + 10 * (high - low))
 
 
 def log_axis(axes: Axes, which: str) -> None:

@@ -39,6 +39,7 @@ class Row:
     verdict: Verdict | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # its settings in which the table's rows differ
     search: str = ""  # what sets its search apart from theirs
+    ranked_on: str = ""  # the metric of its rank. Seeds that did not measure it are no part of the row
 
     @cached_property
     def _twins(self) -> list[list[Group]]:
@@ -115,9 +116,9 @@ class Row:
         rivals = (found.seeds.done["seed"] for found in self._candidates if found is not self.chosen)
         return len(self._eligible) > 1 or any(np.isin(own, self.seeds.done["seed"]).any() for own in rivals)
 
-    @property
+    @cached_property
     def seeds(self) -> Seeds:
-        return self.chosen.seeds
+        return self.chosen.seeds.having(self.ranked_on)
 
     @property
     def settings(self) -> dict[str, Any]:

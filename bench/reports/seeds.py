@@ -18,6 +18,24 @@ from bench.stats import median, quantile, quantile_interval
 from bench.stats.estimates import Estimates, TrueQuantile, true_quantile
 from bench.stats.quantiles import nan_as_worst
 
+TAIL_INDEX = "noise_tail_index"
+# How the metrics begin that a finished seed may rightly lack, as when an eigensolver did not converge.
+MAY_BE_ABSENT = (
+    "g_inf_unclipped",
+    "smoothness",
+    "sharpness",
+    "initial_gap",
+    "noise_top",
+    TAIL_INDEX,
+    "gradient_alignment",
+)
+RUN_COLUMNS = ("id", "batch_seeds")
+
+
+def source_column(metric: str, name: str) -> str:
+    """Returns the column that has one of `RUN_COLUMNS` for the run from which a seed has this metric."""
+    return f"{name} of {metric}"
+
 
 @dataclass(frozen=True)
 class Seeds:
@@ -34,6 +52,28 @@ class Seeds:
 
     def where(self, mask: NDArray[np.bool_]) -> Seeds:
         return Seeds(self.columns, self.rows[mask])
+
+    def of_run_with(self, metric: str, name: str) -> NDArray[Any]:
+        """Returns one of `RUN_COLUMNS` for each seed's run that measured the metric."""
+        return self[column] if (column := source_column(metric, name)) in self.columns else self[name]
+
+    def asked_for(self, metric: str) -> Seeds:
+        """Leaves out the seeds that were never run with the measurement of this metric."""
+        column = source_column(metric, "batch_seeds")
+        return self.where(~np.isnan(self[column]) | ~self["done"]) if column in self.columns else self
+
+    def having(self, metric: str) -> Seeds:
+        """Leaves out the seeds that lack the metric for another reason than that they diverged."""
+        asked = self.asked_for(metric)
+        if not metric.startswith(MAY_BE_ABSENT):
+            return asked
+        return asked.where(~(asked["finished"] & np.isnan(asked.values(metric))))
+
+    def values(self, metric: str) -> NDArray[np.float64]:
+        """Returns a metric's column. Noise in which no heavy tail was found has an infinite index."""
+        if metric not in (TAIL_INDEX, f"{TAIL_INDEX}_high"):
+            return self[metric]
+        return np.where(np.isnan(self[metric]) & ~np.isnan(self[f"{TAIL_INDEX}_low"]), np.inf, self[metric])
 
     @cached_property
     def done(self) -> Seeds:
@@ -73,7 +113,7 @@ class Seeds:
         return [cause for cause in self.causes if cause.startswith(RAISED)]
 
     def measured(self, name: str) -> bool:
-        return not np.isnan(self.finished[name]).all()
+        return not np.isnan(self.finished.values(name)).all()
 
     def oriented(self, metric: Metric) -> NDArray[np.float64]:
         """A value for each seed that has ended. Larger is worse, and a diverged seed is inf."""
@@ -81,7 +121,7 @@ class Seeds:
         return np.maximum(values, 0) if self.estimates(metric) else values
 
     def _of_ended(self, name: str) -> NDArray[np.float64]:
-        return np.where(self.done["finished"], self.done[name], np.nan)
+        return np.where(self.done["finished"], self.done.values(name), np.nan)
 
     def estimates(self, metric: Metric) -> Estimates | None:
         """The ended seeds' values with their intervals, if probes estimated them."""

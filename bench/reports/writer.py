@@ -1,17 +1,20 @@
 """`<results>/report/`: reads the folder once, and writes every form of the report."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from bench.reports import details, records
+from bench.reports.assumptions import assumption_records, assumption_tables
 from bench.reports.boards import Board, build_boards
-from bench.reports.figures import KINDS, draw_board, draw_profiles
+from bench.reports.diagnostic_figures import MOST_DIAGNOSTICS, diagnostics_in
+from bench.reports.figures import KINDS, KINDS_IF_MEASURED, draw_board, draw_profiles
 from bench.reports.grids import Grid
 from bench.reports.groups import read_groups
-from bench.reports.histories import read_histories
+from bench.reports.histories import Histories, read_histories
 from bench.reports.latex import latex
 from bench.reports.leaderboard import leaderboard, leaderboard_halves
 from bench.reports.markdown import markdown, markdown_commands, markdown_text
@@ -30,8 +33,8 @@ MOST_HISTORIES = 3000
 MOST_PAGE_ROWS = 1500
 
 
-def write(options: Options) -> tuple[dict[str, Any], list[Grid]]:
-    """Returns the report as strict JSON, and its leaderboards for a terminal."""
+def write(options: Options) -> tuple[dict[str, Any], list[list[Grid]]]:
+    """Returns the report as strict JSON, and each table's grids for a terminal."""
     results = options.results
     configurations, corrupt = read_groups(results)
     boards = build_boards(configurations, options)
@@ -44,6 +47,8 @@ def write(options: Options) -> tuple[dict[str, Any], list[Grid]]:
     scores = details.profile_scores(times) if times else None
     profiles = draw_profiles(times, styles) if times and options.figures else None
 
+    corrupt = list(dict.fromkeys(corrupt))  # a history may have been read for several figures
+    assumed = [assumption_tables(board) for board in boards]
     damaged = [str(path.relative_to(results)) for path in corrupt]
     notes = _notes(boards, sections, options.figures)
     pictures = {f"{own.board.slug}-{picture.name}": picture for own in sections for picture in own.pictures}
@@ -52,7 +57,7 @@ def write(options: Options) -> tuple[dict[str, Any], list[Grid]]:
     halves = [leaderboard_halves(board) for board in boards]
     files = {
         **_tables(boards, rows),
-        **_documents(boards, leaderboards, halves, damaged),
+        **_documents(boards, leaderboards, halves, assumed, damaged),
         **_figures(pictures),
         "index.html": render_page(results.name, sections, scores, profiles, styles, notes, damaged).encode(),
     }
@@ -63,7 +68,7 @@ def write(options: Options) -> tuple[dict[str, Any], list[Grid]]:
         "folder": str(results / "report"),
         "files": sorted(files),
     }
-    return strict(document), [pair[0] for pair in halves]
+    return strict(document), [[pair[0], *own] for pair, own in zip(halves, assumed, strict=True)]
 
 
 def _sections(boards: list[Board], leaderboards: list[Grid]) -> list[Section]:
@@ -78,6 +83,7 @@ def _sections(boards: list[Board], leaderboards: list[Grid]) -> list[Section]:
         grids = [
             details.comparisons(board),
             zhou_table(board),
+            *assumption_tables(board),
             details.measurements(board),
             details.tuning(board),
         ]
@@ -90,6 +96,11 @@ def _add_histories(
 ) -> list[tuple[Board, Race]]:
     """Adds to each section what needs its runs' curves: the time to a target, and the figures."""
     most = max(5, MOST_HISTORIES // max(1, sum(len(section.board.rows) for section in sections)))
+
+    def curves_with(board: Board, metric: str) -> dict[str, Histories]:
+        rows = [row for row in board.rows if metric in row.chosen.declared]
+        return {row.label: read_histories(options.results, row, most, corrupt, metric) for row in rows}
+
     races = []
     for position, section in enumerate(sections):
         board = section.board
@@ -98,7 +109,11 @@ def _add_histories(
             section.details.append(details.time_to_target(board, found))
             races.append((board, found))
         if position < options.figures:
-            section.pictures = draw_board(board, curves, styles)
+            section.pictures = draw_board(board, curves, partial(curves_with, board), styles)
+            if (count := len(diagnostics_in(curves))) > MOST_DIAGNOSTICS:
+                section.notes.append(
+                    f"{MOST_DIAGNOSTICS} of {count} diagnostics have figures. `export` has all."
+                )
         if fewer := [
             curves[row.label].seeds for row in board.rows if curves[row.label].seeds < len(row.seeds.done)
         ]:
@@ -136,7 +151,11 @@ def _tables(boards: list[Board], rows: list[list[dict[str, Any]]]) -> dict[str, 
 
 
 def _documents(
-    boards: list[Board], leaderboards: list[Grid], halves: list[list[Grid]], damaged: list[str]
+    boards: list[Board],
+    leaderboards: list[Grid],
+    halves: list[list[Grid]],
+    assumed: list[list[Grid]],
+    damaged: list[str],
 ) -> dict[str, bytes]:
     parts = [
         f"{markdown(grid)}\nTo reproduce the rows:\n\n" + markdown_commands(row.command for row in board.rows)
@@ -148,9 +167,13 @@ def _documents(
         "leaderboard.md": "\n".join(parts),
         "leaderboard.tex": latex([grid for pair in halves for grid in pair]),
     }
-    if growth := [grid for board in boards if (grid := zhou_table(board))]:
-        texts["zhou_table2.md"] = "\n".join(map(markdown, growth))
-        texts["zhou_table2.tex"] = latex(growth)
+    growth = [grid for board in boards if (grid := zhou_table(board))]
+    for name, grids in {
+        "zhou_table2": growth,
+        "assumptions": [grid for own in assumed for grid in own],
+    }.items():
+        if grids:
+            texts |= {f"{name}.md": "\n".join(map(markdown, grids)), f"{name}.tex": latex(grids)}
     return {name: text.encode() for name, text in texts.items()}
 
 
@@ -168,6 +191,7 @@ def _table_document(board: Board, rows: list[dict[str, Any]], grid: Grid) -> dic
         "metric": board.metric.name,
         "delta": board.delta,
         "notes": grid.notes,
+        "assumptions": assumption_records(board),
         "rows": [row | {"run_ids": own} for row, own in zip(rows, ids, strict=True)],
     }
 
@@ -177,8 +201,10 @@ def _replace_files(folder: Path, files: dict[str, bytes]) -> None:
     for name, content in files.items():
         with replacing(folder / name) as file:
             file.write(content)
-    figures = [f"figures/*-{kind}.{suffix}" for kind in KINDS for suffix in ("pdf", "png")]
-    for pattern in ("zhou_table2.md", "zhou_table2.tex", *figures):
+    figures = [
+        f"figures/*-{kind}.{suffix}" for kind in (*KINDS, *KINDS_IF_MEASURED) for suffix in ("pdf", "png")
+    ]
+    for pattern in ("zhou_table2.md", "zhou_table2.tex", "assumptions.md", "assumptions.tex", *figures):
         for path in folder.glob(pattern):
             if path.relative_to(folder).as_posix() not in files:
                 with writing(path):

@@ -108,7 +108,10 @@ def test_a_layer_may_have_that_name(tmp_path):
         (words("Faulty", "sgd", "task.name=lr"), "task's diagnostic 'lr' has a name that adabench uses"),
         (words("Faulty", "sgd", "task.name=val_loss"), "'val_loss' has a name that adabench uses"),
         (words("Faulty", "sgd", "task.name=seed"), "'seed' has a name that adabench uses"),
-        (words("Faulty", "Reports", "task.name=first"), "'first' has the name of one of the task's"),
+        (
+            words("Faulty", "Reports", "task.name=first", "task.value=1"),
+            "'first' has the name of one of the task's",
+        ),
         (words("Faulty", "sgd", "task.value=[1,2]"), "'x' is a list. Return one real number"),
         (words("Slope", "Misspells"), "takes 'totl'.*did you mean 'total'"),
         (words("Slope", "Misspells", "task=quadratic"), "takes 'totl'.*did you mean 'total'"),

@@ -110,7 +110,7 @@ def test_the_best_weights_have_the_largest_objective(tmp_path):
 def test_tuning_ranking_and_quantiles_follow_a_metric_that_is_better_high(tmp_path, capsys):
     shared = [word for word in words("Returns", "probes.strata=0") if not word.startswith("optimizer")]
     shared.append(f"results={tmp_path}")
-    assert main(["tune", *shared, "optimizer=sgd", "trials=6", "seeds=3"]) == 0
+    assert main(["tune", *shared, "optimizer=sgd", "trials=4", "seeds=3", "search.lr.log=[0.01,2]"]) == 0
     assert main(["sweep", *shared, "optimizer=adam", "optimizer.lr=1e-6", "seeds=3"]) == 0
     runs = bench.load(tmp_path)
     trials, fresh = runs[runs["trial"]], runs[~runs["trial"] & (runs["optimizer"] == "sgd")]

@@ -60,6 +60,8 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 
     data = _data_source(task, placement.data)
     measures = [find_other("measure", name) for name in recipe.measure]
+    for spec in (spec for spec in measures if spec.needs_probes and recipe.probes.strata == 0):
+        raise InputError(f"measure={spec.name} needs the gradient probes. Remove probes.strata=0.")
     own_measures = {f"{bare_name(spec.name)}@{spec.version}": spec for spec in measures}
     specs: dict[str, Spec] = {"task": task, "optimizer": optimizer, **own_measures}
     check_no_namesakes(list(specs.values()))

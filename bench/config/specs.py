@@ -22,6 +22,7 @@ class Spec:
     source: str  # what to load: a registered name, `module:Name` or `/folder/file.py:Name`
     summary: str | None = None
     version: int | str = 1
+    needs_probes: bool = False  # of a measurement on a neural task
     settings: dict[str, Any] = field(default_factory=dict)  # with their defaults
     required: list[str] = field(default_factory=list)  # the settings that have no default
     optional: list[str] = field(default_factory=list)  # those that enter the id only when they are changed

@@ -84,22 +84,31 @@ class Sharpness(Measurement):
 
     def _sampled(self, t: int, origin: Tensor) -> Values:
         """Brackets the eigenvalue: a sample's own reads high, and its direction reads low on fresh draws."""
-        landscape, budget = self.subject.probes.landscape, self.subject.probes.survey.budget
+        budget = self.subject.probes.survey.budget
         choosing = [("direction", t, index) for index in range(max(1, budget.minibatches // 32))]
         scoring = [("curvature", t, index) for index in range(max(FEWEST_DRAWS, budget.minibatches // 16))]
-        own, direction = self._top(
-            landscape.hessian(choosing, origin, is_central=False), t, choosing, origin, SAMPLED_TOLERANCE
-        )
-        scores = [dot(direction, landscape.hessian([key], origin)(direction)) for key in scoring]
-        if not all(map(math.isfinite, scores)):
-            raise NoEigenvalue("a product with the Hessian was not finite")
-        value, low, high = mean_with_ends(scores)
-        high = max(high, own + 2 * statistics.stdev(scores) / math.sqrt(len(choosing)))
+        for tolerance in (SAMPLED_TOLERANCE, EXACT_TOLERANCE):
+            own, scores = self._scores(t, origin, choosing, scoring, tolerance)
+            (value, low, high), spread = mean_with_ends(scores), statistics.stdev(scores)
+            if abs(own - value) + spread > SAMPLED_TOLERANCE**2 * abs(value):
+                break  # the minibatches are a larger source of error than the solver
+        high = max(high, own + tolerance * abs(own) + 2 * spread / math.sqrt(len(choosing)))
         found = _with_ends(value, low, high)
         if own - value > (MOST_OVERFIT - 1) * abs(value):
             del found["sharpness"]
             self.failures[t] = "minibatches disagree on the sharpest direction. Raise probes.strata"
         return found
+
+    def _scores(
+        self, t: int, origin: Tensor, choosing: list[Key], scoring: list[Key], tolerance: float
+    ) -> tuple[float, list[float]]:
+        """Returns the top eigenvalue of some minibatches, and each other one's curvature in its direction."""
+        hessian = self.subject.probes.landscape.hessian
+        own, direction = self._top(hessian(choosing, origin, is_central=False), t, choosing, origin, tolerance)
+        scores = [dot(direction, hessian([key], origin)(direction)) for key in scoring]
+        if not all(map(math.isfinite, scores)):
+            raise NoEigenvalue("a product with the Hessian was not finite")
+        return own, scores
 
     def _top(
         self, product: Product, t: int, keys: list[Key] | None, origin: Tensor, tolerance: float

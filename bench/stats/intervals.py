@@ -9,6 +9,8 @@ from scipy.special import stdtrit
 
 MOST_OVERFIT = 2  # times its score on fresh draws, beyond which a sample's top eigenvalue is mostly its own
 
+WIDEST_ARM = 0.5  # of the interval of a ratio near 1
+
 
 class Bracket(NamedTuple):
     """An estimate and the ends of its interval, any of which may be missing."""
@@ -50,4 +52,7 @@ def ratio_of_sums(tops: NDArray[np.float64], bottoms: NDArray[np.float64]) -> Br
     shares = squares / squares.sum() if squares.any() else np.ones(1)
     freedom = min(len(tops) - 1, 2 / (shares**2).sum())  # a few pairs may hold all of the variance
     arm = stdtrit(freedom, 0.975) * np.sqrt(squares.sum())
-    return Bracket(float(ratio), float(ratio - arm), float(ratio + arm))
+    ends = float(ratio - arm), float(ratio + arm)
+    if arm > WIDEST_ARM:  # a lower sum that is this noisy biases the ratio
+        return Bracket(None, *ends, "the true gradient is small beside the noise of this sample")
+    return Bracket(float(ratio), *ends)

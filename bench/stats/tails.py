@@ -10,7 +10,7 @@ Array = NDArray[np.float64]
 SHAPES = np.geomspace(0.004, 4, 140)  # 1/α. The first stands for every lighter tail
 RATES = np.geomspace(1e-3, 1e2, 200)  # the shape over the scale, in units of the median excess
 DROP = 3.84 / 2  # of the log-likelihood at the ends of a 95% interval
-TAIL_SHARE = 0.2
+TAIL_SHARE, MOST_EXCESSES = 0.2, 200
 FEWEST_SAMPLES, FEWEST_EXCESSES = 50, 8
 NEIGHBOURS, FEWEST_NEIGHBOURS = 48, 4  # on each side, which set a sample's scale
 MOST_MISFIT = 1.5  # Kolmogorov's statistic, which a true fit hardly ever reaches
@@ -48,7 +48,7 @@ def tail_index(values: Array, weights: Array) -> Bracket:
         return Bracket(low=low)
     fitted = 1 - (1 + RATES[rate] * excesses) ** (-1 / SHAPES[shape])
     misfit = np.abs(shares.cumsum() - shares / 2 - fitted).max() * np.sqrt(count)
-    if misfit > MOST_MISFIT or plausible[0] >= 1:  # with α ≤ 1 the noise would have no mean
+    if misfit > MOST_MISFIT or SHAPES[shape] >= 1:  # with α ≤ 1 the noise would have no mean
         return Bracket(doubt="the noise's largest norms follow no power law")
     return Bracket(float(1 / SHAPES[shape]), low, float(1 / plausible[0]))
 
@@ -72,7 +72,8 @@ def _excesses(values: Array, weights: Array) -> tuple[Array, Array]:
     """Returns by how much the largest values exceed the next, rising and with a median of 1, and shares."""
     order = np.argsort(values)
     values, weights = values[order], weights[order]
-    threshold = values[np.searchsorted(weights.cumsum(), (1 - TAIL_SHARE) * weights.sum())]
+    share = min(TAIL_SHARE, MOST_EXCESSES / len(values))
+    threshold = values[np.searchsorted(weights.cumsum(), (1 - share) * weights.sum())]
     is_above = values > threshold * (1 + TIE)
     excesses, weights = values[is_above] - threshold, weights[is_above]
     return (excesses / np.median(excesses), weights / weights.sum()) if len(excesses) else (excesses, weights)

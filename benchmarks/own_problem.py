@@ -1,4 +1,4 @@
-"""Seeds a second on `nonconvex`, against the same f as a user would write it: for one point, with no gradient.
+"""Seeds a second on `nonconvex`, against the same f as a user would write it, for one point.
 
     python benchmarks/own_problem.py [--seeds 10000] [--dim 100] [--steps 200] [--repeats 3]
 
@@ -20,6 +20,7 @@ from bench.lab import Problem
 from bench.lab.batch import simulate
 from bench.lab.experiment import Experiment
 from bench.lab.problems.nonconvex import Nonconvex
+from bench.launch.process_setup import keeping_freed_memory
 
 
 class OnlyF(Problem):
@@ -66,4 +67,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with keeping_freed_memory():  # as a run does
+        main()

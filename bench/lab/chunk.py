@@ -44,7 +44,7 @@ class Chunk:
             lower_bound=self.problem.facts.infimum,
         )
         self.measurements = Measurements(experiment.measurement_kinds, subject)
-        self._samples = self._draw_samples()
+        self._samples, self._gradient = self._draw_samples(), experiment.gradient
         self.t = 0  # steps taken
         self.alive = x.new_ones(len(x), dtype=torch.bool)
         self.taken = x.new_zeros(len(x), dtype=torch.int64)  # by each seed, before it diverged
@@ -62,7 +62,7 @@ class Chunk:
     def advance(self, sample: Tensor) -> None:
         """Takes one step of every seed: gradient, clip, measure, update."""
         x, clip, was_clipped = self.x, self.experiment.clip, None
-        gradient = self.problem.gradient(x)
+        gradient = self._gradient(x)
         g = self.problem.sampled_gradient(x, sample, gradient)
         true, minibatch, noise = (squared_norms(each) for each in (gradient, g, g - gradient))
         self.alive &= true + minibatch < math.inf

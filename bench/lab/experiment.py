@@ -1,17 +1,20 @@
 """A problem, an optimizer and a recipe: all that decides a result, but for the seed."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from torch import Tensor
 
 import optimizers
 from bench.config.catalog import find_other
 from bench.config.run_config import Choice
 from bench.config.specs import DEFAULT_SCHEDULE
 from bench.lab.problem import Problem
+from bench.lab.pruned_gradient import PrunedGradient
 from bench.measures.gradient_norm import ExactNorm
 from bench.measures.growth import Growth
 from bench.measures.measurements import Kinds
@@ -48,6 +51,13 @@ class Experiment:
         stacked = self.batched_rule is not None
         compiled = stacked and self.compiled and can_compile(self.problem.start.device.type)
         return StepPlan(stacked=stacked, compiled=compiled, double_backward=self.needs_graph)
+
+    @cached_property
+    def gradient(self) -> Callable[[Tensor], Tensor]:
+        """The problem's gradient as a step takes it."""
+        is_from_f = not self.problem.defines("value", "gradient", "grad")
+        prunes = is_from_f and self.stacked and not self.plan.compiled
+        return PrunedGradient(self.problem) if prunes else self.problem.gradient
 
     def lr_factor(self, taken: int) -> float:
         return lr_factor(self.schedule, taken, self.steps, self.problem.dim)

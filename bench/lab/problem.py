@@ -170,7 +170,7 @@ def row_gradients(function: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         return torch.func.grad(lambda rows: function(rows).sum())(x)
     with torch.enable_grad():
         rows = x.detach().requires_grad_()
-        return torch.autograd.grad(function(rows).sum(), rows)[0].contiguous()
+        return torch.autograd.grad(function(rows), rows, x.new_ones(len(x)))[0].contiguous()
 
 
 class CoordinateNoise:

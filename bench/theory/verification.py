@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from bench.launch.process_setup import keeping_freed_memory
 from bench.results.files import replacing, write_json, writing
 from bench.theory.claim import Claim
 from bench.theory.figures import draw
@@ -21,7 +22,7 @@ def verify(claims: dict[str, Claim], seeds: int, folder: Path) -> Iterator[tuple
     for name, claim in claims.items():
         stem = name.replace(":", "_")
         figure = folder / f"{stem}.png"
-        with in_one_line():
+        with in_one_line(), keeping_freed_memory():
             finding = claim.check(seeds)
         with replacing(figure) as file:
             draw(claim.statement, finding, file)

@@ -19,6 +19,8 @@ from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
+# How the keys of the history begin in which a seed without a value is left out, and is not the worst.
+OF_SEEDS_WITH_A_VALUE = (PREFIX, "smoothness", "sharpness")
 
 
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -109,8 +111,8 @@ def _history(batch: Batch) -> list[dict[str, Any]]:
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
     for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
-        if key.startswith(PREFIX) and (is_known := values == values).any():
-            values = values[is_known]  # a diagnostic has no worst value that could stand for a diverged seed
+        if key.startswith(OF_SEEDS_WITH_A_VALUE) and (is_known := values == values).any():
+            values = values[is_known]
         row[key] = median(values)
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
     return [{"step": step} | rows[step] for step in sorted(rows)]

@@ -86,13 +86,16 @@ def _smooth(constants: dict[str, float]) -> tuple[Status, str]:
 
 def _light_tails(column: Column, constants: dict[str, float]) -> tuple[Status, str]:
     index, low = column("noise_tail_index"), column("noise_tail_index_low")
-    is_heavy = ~np.isnan(index)
+    is_heavy = np.isfinite(index)  # in a batch of seeds, a light tail has an infinite index
     if not (seeds := int((is_heavy | ~np.isnan(low)).sum())):
         return _not_measured(MEASURED_BY["sub_gaussian"])
     heavy = int(is_heavy.sum())
     count = f"{heavy:,} of {plural(seeds, 'seed')}"
     if _is_beyond_chance(heavy, seeds):
-        return "contradicted", f"The noise has a heavy tail on {count}, of index {np.nanmedian(index):.2g}."
+        return (
+            "contradicted",
+            f"The noise has a heavy tail on {count}, of index {np.median(index[is_heavy]):.2g}.",
+        )
     reason = f"A heavy tail on {count} may be chance." if heavy else "No heavy tail was found."
     sigma = f" σ is at least {constants['sub_gaussian']:.3g}." if "sub_gaussian" in constants else ""
     return "consistent", reason + sigma

@@ -135,3 +135,17 @@ def test_two_versions_of_a_measurement_are_not_mixed(results):
         results, "sgdm", ["sharpness"], [{"sharpness": 99}] * 2, "probes.draws=8", measure=("sharpness@2",)
     )
     assert rows(results, metric="sharpness")["sgdm"]["median"] == 10
+
+
+@pytest.mark.usefixtures("in_this_process")
+def test_a_real_batch_with_gaussian_noise_on_a_quadratic(results):
+    """Its curvatures are at most 1."""
+    sweep = ["sweep", f"results={results.path}", "task=quadratic", "task.dim=3", "optimizer=sgd", "steps=200"]
+    sweep += ["accelerator=cpu", "wandb.mode=disabled"]
+    assert main([*sweep, "seeds=6"]) == main([*sweep, "seeds=4", "measure=[sharpness,noise]"]) == 0
+    (table,) = write_report(results.path, figures=0)["tables"]
+    assert [row["seeds"] for row in table["rows"]] == [6]
+    assert {one["status"] for one in table["assumptions"]} == {"consistent"}
+    (constants,) = cells(results, "Measured")
+    assert constants["sharpness (scored iterate)"] == "1.000 (4 of 6 seeds)"
+    assert constants["tail index (of the noise)"].startswith("no heavy tail")

@@ -9,6 +9,7 @@ from bench.cli import main
 from bench.errors import InputError, RunWarning
 from bench.lab.problems.quadratic import Quadratic
 from bench.measures import Measurement
+from bench.tasks.next_token import NextToken
 from tests.running import Command, launch, merged, only_folder, run, statuses, stored
 from tests.tracking.folders import offline_runs
 from tests.training import diagnosed
@@ -96,6 +97,12 @@ def test_a_rule_whose_step_is_replayed(tmp_path, tiny_gpt, monkeypatch):
     for name in ("f", "mean square"):
         assert curve(tmp_path / "graphs", name) == pytest.approx(curve(tmp_path / "plain", name), rel=1e-4)
     assert curve(tmp_path / "graphs", "rate") == curve(tmp_path / "graphs", "lr")
+
+
+def test_a_task_that_has_them_is_not_replayed(tmp_path, tiny_gpt, monkeypatch):
+    emulate(monkeypatch)
+    monkeypatch.setattr(NextToken, "diagnostics", lambda _: {"one": 1}, raising=False)
+    assert run(tmp_path, *tiny_gpt, "steps=2")["plan"]["graphs"] == []
 
 
 def test_a_layer_may_have_that_name(tmp_path):

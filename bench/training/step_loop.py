@@ -11,10 +11,10 @@ from bench.probes.moments import LAG
 from bench.results.diagnostics import diagnostic_names
 from bench.schedules import is_spaced
 from bench.snapshots import restoring
-from bench.training.diagnostics import NeuralDiagnostics
 from bench.training.evaluation import at_evaluation_point, evaluate
 from bench.training.losses import LossLog
 from bench.training.module import TrainingModule
+from bench.training.neural_diagnostics import NeuralDiagnostics
 from bench.training.optimizer_memory import state_bytes
 from bench.training.scored_weights import ScoredWeights
 from bench.training.session import Outcome, Session

@@ -52,6 +52,8 @@ class GradientNoise(Measurement):
         self.reasons: list[str] = []
         self._trained: list[tuple[list[Tensor], Tensor]] = []  # the last steps' gradients, and ‖g_t‖²
         self._latest = 0  # the last of those steps
+        self._total: Tensor | None  # of the present probe's draws
+        self._unpaired: Tensor | None
         self._forget_draws()
 
     @classmethod
@@ -87,7 +89,7 @@ class GradientNoise(Measurement):
             self._unpaired = vector
         else:
             noise, self._unpaired = vector.sub_(self._unpaired).div_(math.sqrt(2)), None
-            self._samples.append(_sample(noise, torch.tensor(norm(noise), dtype=torch.float64)))
+            self._samples.append(self._model_sample(noise))
 
     def on_probe(self, t: int, probes: list[Probe]) -> None:
         prober, total, squares, samples = self.subject.probes, self._total, self._squares, self._samples
@@ -99,8 +101,8 @@ class GradientNoise(Measurement):
             sq_norm = norm(true) ** 2
             for index in range(prober.visit.draws):
                 noise = prober.landscape.gradient([("noise", t, index)]).sub_(true)
-                if math.isfinite(size := norm(noise)):
-                    samples.append(_sample(noise, torch.tensor(size, dtype=torch.float64)))
+                if math.isfinite(norm(noise)):
+                    samples.append(self._model_sample(noise))
         elif total is not None and (draws := len(squares)) > 1:
             sq_norm = (norm(total) ** 2 - sum(squares)) / (draws * (draws - 1))
             true = total.div_(draws)
@@ -108,6 +110,9 @@ class GradientNoise(Measurement):
             return
         products = torch.tensor([self._product_with_step(t, true), sq_norm], dtype=torch.float64)
         self._record(1 / probes[0].chance, list(products), samples)
+
+    def _model_sample(self, noise: Tensor) -> tuple[Tensor, Tensor]:
+        return _sample(self.subject.probes.landscape.with_frozen(noise), squared_norm([noise]).sqrt().cpu())
 
     def _product_with_step(self, t: int, vector: Tensor) -> float:
         """Returns ⟨g_t, vector⟩, with g_t brought back to its length before clipping."""
@@ -117,8 +122,7 @@ class GradientNoise(Measurement):
         return dot(clipped, vector) * math.sqrt(sq_norm) / size if (size := norm(clipped)) else 0.0
 
     def _forget_draws(self) -> None:
-        self._total: Tensor | None = None
-        self._unpaired: Tensor | None = None
+        self._total = self._unpaired = None
         self._squares: list[float] = []
         self._samples: list[tuple[Tensor, Tensor]] = []
 

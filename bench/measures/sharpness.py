@@ -18,12 +18,16 @@ from bench.probes.eigenvalues import NoEigenvalue, largest_eigenpair
 from bench.probes.estimate import Key
 from bench.probes.vectors import Product, difference_step, dot, norm
 from bench.schedules import is_spaced
-from bench.stats.intervals import MOST_OVERFIT, mean_with_ends
+from bench.stats.intervals import mean_with_ends
 from datamodules.streams import stream
 
-SAMPLED_POINTS, EXACT_POINTS = 3, 10  # evenly spaced, the last of which is left to the scored iterate
+# Evenly spaced steps, the last of which is left to the scored iterate.
+SAMPLED_POINTS, PROBLEM_POINTS, EXACT_POINTS = 3, 5, 10
 SAMPLED_TOLERANCE, EXACT_TOLERANCE = 0.1, 1e-3  # of the residual; the eigenvalue's error is about its square
 MOST_RESIDUAL = 0.05
+BUDGET_PER_BATCH = 20  # of the probes' minibatches, for each one that chooses a direction
+SECOND_TRY = 4  # times as many
+MOST_GAP = 0.5  # between a sample's own eigenvalue and its score, relative to the score
 FEWEST_DRAWS = 4  # that score a direction
 MOST_DENSE = 128  # dimensions, in which the Hessians of a batch of seeds are written out
 
@@ -40,19 +44,21 @@ class Sharpness(Measurement):
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         subject.require_landscape(self)
+        self.points = 0  # of a neural run's history, once it is known whether they are exact
         self.curve: dict[int, Values] = {}  # of a neural run, by step
         self.scored: Values = {}
         self.failures: dict[int, str] = {}  # why a step has no value. Step 0 stands for the scored iterate
 
     def before_step(self, t: int) -> Values | None:
-        if self.subject.problem:
-            is_due = self._is_due(t, EXACT_POINTS // 2)
-            return (
-                {"sharpness": _of_rows(self.subject.problem, self.subject.weights["x"])} if is_due else None
-            )
-        points = EXACT_POINTS if self.subject.probes.survey.exact_probes else SAMPLED_POINTS
-        if t not in self.curve and self._is_due(t, points):  # a step that fp16 skipped comes again
-            with self.subject.probes.probing():
+        if problem := self.subject.problem:
+            x = self.subject.weights["x"]
+            return {"sharpness": _of_rows(problem, x)} if self._is_due(t, PROBLEM_POINTS) else None
+        prober = self.subject.probes
+        if not self.points:
+            with prober.probing():
+                self.points = EXACT_POINTS if prober.has_exact_gradient() else SAMPLED_POINTS
+        if t not in self.curve and self._is_due(t, self.points):  # a step that fp16 skipped comes again
+            with prober.probing():
                 self.curve[t] = self._measure(t)
         return self.curve.get(t)
 
@@ -68,6 +74,7 @@ class Sharpness(Measurement):
     def _measure(self, t: int) -> Values:
         prober = self.subject.probes
         origin = prober.landscape.point()
+        self.failures.pop(t, None)
         try:
             return self._exact(t, origin) if prober.has_exact_gradient() else self._sampled(t, origin)
         except NoEigenvalue as error:
@@ -83,28 +90,37 @@ class Sharpness(Measurement):
         return _with_ends(value, value, value)
 
     def _sampled(self, t: int, origin: Tensor) -> Values:
-        """Brackets the eigenvalue: a sample's own reads high, and its direction reads low on fresh draws."""
-        budget = self.subject.probes.survey.budget
-        choosing = [("direction", t, index) for index in range(max(1, budget.minibatches // 32))]
-        scoring = [("curvature", t, index) for index in range(max(FEWEST_DRAWS, budget.minibatches // 16))]
+        """Gives a value only where the bracket is narrow. The scored iterate gets a second, larger try."""
+        batches = max(1, self.subject.probes.survey.budget.minibatches // BUDGET_PER_BATCH)
+        for count in (batches,) if t else (batches, SECOND_TRY * batches):
+            own, (value, low, high) = self._bracket(t, origin, count)
+            if own - value <= MOST_GAP * abs(value):
+                return _with_ends(value, low, high)
+        self.failures[t] = "minibatches disagree on the sharpest direction. Raise probes.strata"
+        return {"sharpness_low": low, "sharpness_high": high}
+
+    def _bracket(self, t: int, origin: Tensor, batches: int) -> tuple[float, tuple[float, float, float]]:
+        """Returns the top eigenvalue of some minibatches, and its direction's curvature on fresh ones.
+
+        The first reads high on average and the second low, so the curvature's interval spans both.
+        """
+        choosing = [("direction", t, index) for index in range(batches)]
+        scoring = [("curvature", t, batches, index) for index in range(max(FEWEST_DRAWS, batches // 2))]
         for tolerance in (SAMPLED_TOLERANCE, EXACT_TOLERANCE):
             own, scores = self._scores(t, origin, choosing, scoring, tolerance)
             (value, low, high), spread = mean_with_ends(scores), statistics.stdev(scores)
             if abs(own - value) + spread > SAMPLED_TOLERANCE**2 * abs(value):
                 break  # the minibatches are a larger source of error than the solver
-        high = max(high, own + tolerance * abs(own) + 2 * spread / math.sqrt(len(choosing)))
-        found = _with_ends(value, low, high)
-        if own - value > (MOST_OVERFIT - 1) * abs(value):
-            del found["sharpness"]
-            self.failures[t] = "minibatches disagree on the sharpest direction. Raise probes.strata"
-        return found
+        return own, (value, low, max(high, own + tolerance * abs(own) + 2 * spread / math.sqrt(batches)))
 
     def _scores(
         self, t: int, origin: Tensor, choosing: list[Key], scoring: list[Key], tolerance: float
     ) -> tuple[float, list[float]]:
         """Returns the top eigenvalue of some minibatches, and each other one's curvature in its direction."""
         hessian = self.subject.probes.landscape.hessian
-        own, direction = self._top(hessian(choosing, origin, is_central=False), t, choosing, origin, tolerance)
+        own, direction = self._top(
+            hessian(choosing, origin, is_central=False), t, choosing, origin, tolerance
+        )
         scores = [dot(direction, hessian([key], origin)(direction)) for key in scoring]
         if not all(map(math.isfinite, scores)):
             raise NoEigenvalue("a product with the Hessian was not finite")

@@ -1,13 +1,15 @@
 """Smoothness along the path, ‖∇f(x_{t+1}) − ∇f(x_t)‖ / ‖x_{t+1} − x_t‖, and the gap f(x₁) − inf f."""
 
 import math
-from collections.abc import Iterable
+import warnings
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from bench.errors import RunWarning
 from bench.measures.growth import is_recorded
 from bench.measures.measurement import Measurement, Move, Subject, Values
 from bench.metrics import Metric, with_ends
@@ -21,9 +23,11 @@ from bench.stats.envelope import lowest_line
 from bench.stats.intervals import interval, mean_with_ends
 
 EVEN_PROBES = 100  # on a problem with known answers, besides the log-spaced ones
-FEWEST_DRAWS = 6  # that score a step, or the first loss
+SCORING_DRAWS, FIRST_LOSS_DRAWS = 6, 16  # at the least
 RESOLVED = 100  # times its rounding error, from which a difference counts
 MOST_OVERREAD = 1.5  # times its fresh score, beyond which the largest reading is mostly noise
+
+UNMOVED = "There is no smoothness: no probed step moved the weights by more than rounding. Take longer steps."
 
 
 class Smoothness(Measurement):
@@ -61,10 +65,12 @@ class Smoothness(Measurement):
         with prober.probing():
             if prober.landscape.has_all_examples and prober.has_exact_gradient():
                 return (prober.landscape.value(None),) * 3
-            return mean_with_ends([prober.landscape.value([key]) for key in self._keys("first loss")])
+            return mean_with_ends(
+                [prober.landscape.value([key]) for key in self._keys("first loss", FIRST_LOSS_DRAWS)]
+            )
 
-    def _keys(self, purpose: str) -> list[Key]:
-        draws = max(FEWEST_DRAWS, self.subject.probes.survey.budget.minibatches // 8)
+    def _keys(self, purpose: str, fewest: int) -> list[Key]:
+        draws = max(fewest, self.subject.probes.survey.budget.minibatches // 8)
         return [(purpose, index) for index in range(draws)]
 
     def on_move(self, t: int, move: Move) -> Values | None:
@@ -73,7 +79,7 @@ class Smoothness(Measurement):
         later = move.problem.gradient(move.end)
         vectors = later - move.true_gradient, move.end - move.start, move.true_gradient, move.start
         lengths = [vector.double().norm(dim=1) for vector in vectors]
-        value = (lengths[0] / lengths[1]).where(_is_resolved(*lengths, move.start.dtype), math.nan)
+        value = (lengths[0] / lengths[1]).where(_is_resolved(lengths, move.start.dtype), math.nan)
         self.points.append((lengths[2].cpu(), value.cpu(), t - self.last))
         self.last = t
         return _row(value, lengths[2]) if value.isfinite().any() else None
@@ -96,7 +102,7 @@ class Smoothness(Measurement):
         start, end = landscape.point(), prober.next_point()
         lengths = _root(change.sq_norm), norm(end - start), _root(gradient.sq_norm), norm(start)
         lengths = prober.model.trainer.strategy.broadcast(lengths)
-        if not _is_resolved(*lengths, start.dtype):
+        if not _is_resolved(lengths, start.dtype):
             return None
         value = lengths[0] / lengths[1]
         self.points.append((lengths[2], value, 1 / probes[0].chance))
@@ -104,7 +110,9 @@ class Smoothness(Measurement):
             self.exact_largest = max(self.exact_largest, value)
         elif value > self.largest.get("reading", -math.inf):
             self.largest = {"reading": value, "length": lengths[1], "start": snapshot(prober.model)}
-            self.largest["end"] = end.cpu()
+            with landscape.returning():
+                landscape.move_to(end)
+                self.largest["end"] = snapshot(prober.model)
         return _row(value, lengths[2])
 
     def _readings(self, t: int) -> tuple[Reading | None, Reading | None]:
@@ -129,13 +137,11 @@ class Smoothness(Measurement):
             return
         model, landscape, changes = self.subject.probes.model, self.subject.probes.landscape, Draws()
         with restoring(model):
-            load_snapshot(model, self.largest.pop("start"))
-            start = landscape.point()
-            end = self.largest.pop("end").to(start)
-            for key in self._keys("smoothness"):
-                landscape.move_to(start)
+            start, end = self.largest.pop("start"), self.largest.pop("end")
+            for key in self._keys("smoothness", SCORING_DRAWS):
+                load_snapshot(model, start)
                 here = landscape.gradient([key])
-                landscape.move_to(end)
+                load_snapshot(model, end)
                 if math.isfinite(norm(change := landscape.gradient([key]).sub_(here))):
                     changes.add([change])
         if (found := changes.reading()) and found.variance is not None:
@@ -154,13 +160,14 @@ class Smoothness(Measurement):
         if self.subject.seeds:
             norms, values, weights = (np.stack(column, axis=-1) for column in zip(*self.points, strict=True))
             largest = np.fmax.reduce(values, axis=-1)
+            if (np.isnan(largest) & np.isfinite(norms[:, -1])).any():  # a batch's summary has no details
+                warnings.warn(UNMOVED, RunWarning, stacklevel=1)
             return self.gap | _largest([largest] * 3) | _line(norms, values, weights), []
         found, lines = dict(self.gap), []
         if found and not found["initial_gap_high"] >= 0:
             found, lines = {}, ["There is no initial_gap: the first loss is not above lower_bound. Lower it."]
         if not self.points:
-            reason = "no probed step moved the weights by more than rounding. Take more or longer steps"
-            return found, [*lines, f"There is no smoothness: {reason}."]
+            return found, [*lines, UNMOVED]
         if self.largest and "score" not in self.largest:
             return found, [*lines, "There is no smoothness: its step has no score from finite draws."]
         scores = [max(self.exact_largest, each) for each in self.largest.get("score", [-math.inf] * 3)]
@@ -174,9 +181,9 @@ class Smoothness(Measurement):
         return found | _line(*map(np.array, zip(*self.points, strict=True))), lines
 
 
-def _is_resolved(change: Any, step: Any, gradient: Any, point: Any, dtype: torch.dtype) -> Any:
+def _is_resolved(lengths: Sequence[Any], dtype: torch.dtype) -> Any:
     """Returns whether a step and the gradient's change over it stand clear of rounding, given the norms."""
-    limits = torch.finfo(dtype)
+    (change, step, gradient, point), limits = lengths, torch.finfo(dtype)
     is_long = step > RESOLVED * (limits.eps * point + limits.tiny)
     return is_long & (step < math.inf) & ((change > RESOLVED * limits.eps * gradient) | (change == 0))
 

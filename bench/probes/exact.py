@@ -118,7 +118,8 @@ class FullPass:
         own = self.generators()
         for rows in self._pieces(self._at_once):
             with untouched(self.module, own):
-                yield from self._losses(rows, len(rows) / self.examples, own)
+                (loss,) = self._losses(rows, len(rows) / self.examples, own)
+            yield loss
 
     def _affordable(self, budget: Budget, work: float) -> int:
         """Returns how many full passes the budget buys, at this work for each example."""

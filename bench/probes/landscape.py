@@ -21,10 +21,6 @@ from datamodules.streams import stream
 from optimizers.torch_private import foreach_copy_
 
 
-class NoDoubleBackward(RuntimeError):
-    """The loss has a part whose second derivative is missing, or cannot be trusted."""
-
-
 @dataclass
 class Landscape:
     """Vectors are flat, over the weights that train. All ranks must make the same calls.
@@ -72,6 +68,11 @@ class Landscape:
         foreach_copy_([x.data for x in self.weights], self._shaped(point))  # autograd must not see a change
         torch.clear_autocast_cache()
 
+    def with_frozen(self, vector: Tensor) -> Tensor:
+        """Returns a vector with zeros for the frozen weights, so that its layout outlasts an unfreezing."""
+        parts = dict(zip(self.weights, self._shaped(vector), strict=True))
+        return flat([parts[x] if x in parts else torch.zeros_like(x) for x in self.stepped])
+
     def true_gradient(self, count: int = 0) -> Tensor | None:
         """Returns ∇f, or None if it is not to be had here. `count` is as for `ExactGradient`."""
         with full_precision(self.stepped[0].device):
@@ -106,8 +107,12 @@ class Landscape:
 
         def product(direction: Tensor) -> Tensor:
             if self.has_double_backward and not (is_declared or is_recurrent(self.module)):
-                with contextlib.suppress(NoDoubleBackward), twice_differentiable(self.module):
-                    return self._mean(partial(self._add_product, direction), len(origin), keys, twice=True)
+                with twice_differentiable(self.module):
+                    found = self._mean(
+                        partial(self._add_product, direction), len(origin) + 1, keys, twice=True
+                    )
+                if not found[-1]:
+                    return found[:-1]
                 self.has_double_backward = False
             if is_central:
                 ahead = gradient_along(direction, length)
@@ -142,16 +147,18 @@ class Landscape:
             part.add_(more.to_dense())
 
     def _add_product(self, direction: Tensor, loss: Tensor, total: Tensor) -> None:
-        if has_own_backward(loss):
-            raise NoDoubleBackward
+        """Adds a Hessian's product. The last entry marks a loss that has none, for all ranks to see."""
+        if total[-1] or has_own_backward(loss):
+            total[-1] = 1
+            return
         try:
             gradient = torch.autograd.grad(loss, self.weights, create_graph=True, materialize_grads=True)
             pairs = zip(gradient, self._shaped(direction), strict=True)
             slope = torch.stack([(part * along).sum() for part, along in pairs]).sum()
             if slope.requires_grad:  # else the loss is linear
-                self._add_gradient(slope, total)
-        except RuntimeError as error:  # which is how torch says that a derivative is not implemented
-            raise NoDoubleBackward from error
+                self._add_gradient(slope, total[:-1])
+        except RuntimeError:  # which is how torch says that a derivative is not implemented
+            total[-1] = 1
 
     def _shaped(self, vector: Tensor) -> list[Tensor]:
         parts = vector.split([x.numel() for x in self.weights])

@@ -102,8 +102,7 @@ class Prober:
 
     def has_exact_gradient(self) -> bool:
         """Returns whether the landscape has ∇f at the present weights."""
-        has_given_up = self.survey.last >= self.survey.first and not self.survey.exact_probes
-        return not has_given_up and self._exact_probes() > 0
+        return self._exact_probes() > 0
 
     def next_point(self) -> Tensor:
         """Returns x_{t+1} during the visit to x_t, as a vector of the landscape."""

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from bench.stats.intervals import MOST_OVERFIT, Bracket, interval
+from bench.stats.intervals import Bracket, interval
 
 Array = NDArray[np.float64]
 FOLDS = 5
+MOST_OVERFIT = 2  # times its score on fresh draws, beyond which a sample's top eigenvalue is mostly its own
 FEWEST_SAMPLES = 10
 
 
@@ -22,7 +23,7 @@ def top_variance(samples: Array, weights: Array, distortion: float = 0.0) -> Bra
     shares = weights / weights.sum()
     rows = samples * np.sqrt(shares)[:, None]
     if rows.shape[1] > len(rows):
-        rows = np.linalg.qr(rows.T, mode="r").T  # the same inner products, in fewer dimensions
+        rows = np.asarray(np.linalg.qr(rows.T, mode="r")).T  # the same inner products, in fewer dimensions
     whole, folds, terms = rows.T @ rows, np.arange(len(rows)) % FOLDS, np.zeros(len(rows))
     for fold in range(FOLDS):
         held = rows[folds == fold]

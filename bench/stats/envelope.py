@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
-HALVINGS = 80
+HALVINGS, ROUNDING = 80, 1e-15
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -24,5 +24,6 @@ def lowest_line(x: Array, y: Array, weights: Array) -> tuple[Array, Array]:
         intercepts = y - slope[..., None] * x
         falls = np.where(is_beyond, intercepts, 0).max(axis=-1) > np.where(is_beyond, 0, intercepts).max(-1)
         low, high = np.where(falls, slope, low), np.where(falls, high, slope)
-    intercept = np.maximum((y - low[..., None] * x).max(axis=-1), 0)
-    return np.where(np.isnan(centre), np.nan, intercept), np.where(np.isnan(centre), np.nan, low)
+    slope = np.where(np.isnan(centre), np.nan, np.where(low > 0, high, 0))
+    intercept = (y - slope[..., None] * x).max(axis=-1)
+    return np.where(intercept <= ROUNDING * y.max(axis=-1), 0, intercept), slope

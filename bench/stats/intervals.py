@@ -7,8 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
 
-MOST_OVERFIT = 2  # times its score on fresh draws, beyond which a sample's top eigenvalue is mostly its own
-
 WIDEST_ARM = 0.5  # of the interval of a ratio near 1
 
 

@@ -66,6 +66,22 @@ def test_they_resume_from_lightnings_checkpoint(tmp_path):
     assert (resumed.metrics, resumed.history) == (unbroken.metrics, unbroken.history)
 
 
+def test_weights_may_be_unfrozen_during_the_run():
+    class Thaws(Module):
+        def training_step(self, batch, batch_idx):
+            return super().training_step(batch, batch_idx) + 3 * self.later.square() + 0 * torch.rand(())
+
+        def on_train_batch_start(self, batch, batch_idx):
+            self.later.requires_grad_(batch_idx >= 20)
+
+    module, all_three = Thaws([1.0, 0.0], curvature=4.0), Assumptions(strata=10, seed=0)
+    module.later = torch.nn.Parameter(torch.ones(()), requires_grad=False)
+    fit(module, loader(ROWS), [all_three])
+    assert all_three.metrics["sharpness"] == pytest.approx(6)
+    assert 4 <= all_three.metrics["smoothness"] <= 6
+    assert all_three.metrics["noise_top_variance_low"] < 9 < all_three.metrics["noise_top_variance_high"]
+
+
 def test_without_probes_they_are_refused():
     with pytest.raises(ValueError, match="needs the probes"):
         fit(bowl(), loader(ROWS), [Sharpness(strata=0)])

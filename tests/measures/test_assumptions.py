@@ -18,6 +18,7 @@ from bench.errors import InputError
 from bench.probes import eigenvalues
 from tests.measures.landscapes import Network
 from tests.running import custom, launch, only_folder, run, statuses, stored, weights
+from tests.training.emulated_graphs import emulate
 from tests.training.test_resume import DROPOUT, one_step_at_a_time
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
@@ -110,6 +111,12 @@ def test_sharpness_is_that_of_the_scored_iterate(tmp_path, iterate):
     assert metrics["sharpness"] == pytest.approx(9 * metrics["test_loss"], rel=1e-4)
 
 
+def test_full_batch_descent_ends_at_the_edge_of_stability(tmp_path):
+    arguments = "batch_size=200", "steps=600", "optimizer.lr=0.4", "task.is_sampled=false", "probes.strata=1"
+    metrics = run(tmp_path, *on("Network", "measure=[sharpness]", *arguments))["metrics"]
+    assert metrics["sharpness"] == pytest.approx(2 / 0.4, rel=0.1)
+
+
 def test_a_solver_that_does_not_converge_gives_no_value(tmp_path, monkeypatch):
     monkeypatch.setattr(eigenvalues, "MOST_RESTARTS", 1)
     shape = "task.size=500", "task.first=-1000", "task.last=1", "steps=1", "optimizer.lr=1e-4"
@@ -160,7 +167,7 @@ def test_a_small_sample_gives_no_number_and_says_why(tmp_path):
 @pytest.mark.parametrize(("is_sampled", "tolerance"), [(False, 1e-3), (True, 0.25)])
 def test_a_noisy_network_agrees_with_its_exact_derivatives(tmp_path, is_sampled, tolerance):
     arguments = ALL, f"optimizer={TASKS}:Rebinds", f"task.is_sampled={is_sampled}", "optimizer.lr=0.01"
-    budget = ("probes.strata=8", "probes.draws=8") if is_sampled else ()
+    budget = ("probes.strata=8", "probes.draws=8") if is_sampled else ("probes.draws=4",)
     metrics = run(tmp_path, *on("Network", *arguments, *budget))["metrics"]
     state = torch.load(only_folder(tmp_path).checkpoint, weights_only=False)["module"]["task"]
     path = torch.cat([state["path"], state["x"][None]]).double()
@@ -186,7 +193,8 @@ def test_a_noisy_network_agrees_with_its_exact_derivatives(tmp_path, is_sampled,
     assert [metrics["smoothness_l0"], metrics["smoothness_l1"]] == pytest.approx(line, abs=1e-5)
 
     each = torch.vmap(torch.func.grad(Network.error), in_dims=(None, 0, 0))
-    covariance = sum(each(x, rows, targets).T.cov() for x in path[1:-1]) / (len(path) - 2) / 16
+    of_a_batch = (1 - 16 / 200) / 16  # whose examples are drawn without replacement
+    covariance = of_a_batch * sum(each(x, rows, targets).T.cov() for x in path[1:-1]) / (len(path) - 2)
     assert covers(metrics, "noise_top_variance", torch.linalg.eigvalsh(covariance)[-1].item())
     assert covers(metrics, "gradient_alignment", 1)
 
@@ -211,7 +219,7 @@ def test_they_leave_no_trace_in_training_or_in_the_gradient_norm(tmp_path, reque
     "arguments",
     [
         on("Network", "steps=9", "probes.strata=4", "clip=1", "precision=fp16"),
-        on("Network", "steps=4", "task.is_sampled=false"),
+        on("Network", "steps=5", "task.is_sampled=false"),
         ("task=quadratic", "task.dim=3", "steps=12", *QUIET),
     ],
 )
@@ -230,6 +238,14 @@ def test_two_ranks_agree_with_one(tmp_path, is_sampled):
     run(tmp_path / "one", *arguments, "accumulate=2")
     assert statuses(launch(2, tmp_path / "two", *arguments)) == [0, 0]
     assert stored(tmp_path / "two")["metrics"] == pytest.approx(stored(tmp_path / "one")["metrics"], rel=2e-3)
+
+
+def test_graphs_change_none_of_them(tmp_path, tiny_gpt, monkeypatch):
+    arguments = ALL, "steps=4", "optimizer=adamw"
+    run(tmp_path / "launched", *tiny_gpt, *arguments)
+    emulate(monkeypatch)
+    assert "gradient" in run(tmp_path / "graphs", *tiny_gpt, *arguments)["plan"]["graphs"]
+    assert stored(tmp_path / "graphs") == stored(tmp_path / "launched")
 
 
 def swept(results, *arguments):

@@ -104,7 +104,9 @@ class Sharpness(Measurement):
     ) -> tuple[float, list[float]]:
         """Returns the top eigenvalue of some minibatches, and each other one's curvature in its direction."""
         hessian = self.subject.probes.landscape.hessian
-        own, direction = self._top(hessian(choosing, origin, is_central=False), t, choosing, origin, tolerance)
+        own, direction = self._top(
+            hessian(choosing, origin, is_central=False), t, choosing, origin, tolerance
+        )
         scores = [dot(direction, hessian([key], origin)(direction)) for key in scoring]
         if not all(map(math.isfinite, scores)):
             raise NoEigenvalue("a product with the Hessian was not finite")

@@ -19,7 +19,7 @@ MEASURED_BY = {  # each constant of `measured_constants`, with the setting that 
     "smoothness": "measure=[smoothness]",
     "l0": "measure=[smoothness]",
     "l1": "measure=[smoothness]",
-    "gap": "measure=[smoothness]",
+    "gap": "measure=[smoothness], on a task that declares lower_bound",
     "sub_gaussian": "measure=[noise]",
     "noise_variance": "probes.strata=null",
 }

@@ -35,10 +35,9 @@ def measured_givens(results: Path, group: Group, assumptions: list[Assumption]) 
 
 
 def schedule_of(settings: dict[str, Any]) -> Choice:
-    return Choice(settings["schedule.name"], below("schedule", settings))
+    return Choice(settings["schedule"], below("schedule", settings))
 
 
 def below(kind: str, settings: dict[str, Any]) -> dict[str, Any]:
-    """Returns the settings of the optimizer or of the schedule, without its name."""
-    own = {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{kind}.")}
-    return {key: value for key, value in own.items() if key != "name"}
+    """Returns the settings of the optimizer or of the schedule."""
+    return {key.partition(".")[2]: value for key, value in settings.items() if key.startswith(f"{kind}.")}

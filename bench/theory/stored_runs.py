@@ -20,7 +20,7 @@ from bench.theory.measured_bounds import hold_against
 from bench.theory.measured_givens import measured_givens
 from bench.wording import left_out, plural
 
-NEVER_VIOLATED = f"{ALONG_THE_PATH} A bound grows with them, so a run can never prove a violation."
+NEVER_VIOLATED = f"{ALONG_THE_PATH} So may a bound, and a run can never prove a violation."
 
 
 @dataclass(frozen=True)

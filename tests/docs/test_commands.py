@@ -84,8 +84,8 @@ class Reader:
             options = importlib.import_module("bench.cli.sync").Options
             return build(options, parse_single(f"{key}={value}" for key, value in given.items()))
         if command == "verify":
-            select(given.get("claims", "li").split(","))
-            given |= {"claims": "li_example_1", "seeds": 12}
+            own = [name for name in select(given.get("claims", "li").split(",")) if ":" in name]
+            given |= {} if "runs" in given else {"claims": ",".join(own) or "li_example_1", "seeds": 12}
         elif not (results := self.folder / given.get("results", "results")).exists():
             shutil.copytree(ROOT / "tests/formats/1", results)
         adabench(command, given | {"figures": 0} if command == "report" else given)

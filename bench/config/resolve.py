@@ -60,6 +60,8 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
 
     data = _data_source(task, placement.data)
     measures = [find_other("measure", name) for name in recipe.measure]
+    for spec in (spec for spec in measures if spec.needs_probes and recipe.probes.strata == 0):
+        raise InputError(f"measure={spec.name} needs the gradient probes. Remove probes.strata=0.")
     own_measures = {f"{bare_name(spec.name)}@{spec.version}": spec for spec in measures}
     specs: dict[str, Spec] = {"task": task, "optimizer": optimizer, **own_measures}
     check_no_namesakes(list(specs.values()))
@@ -74,6 +76,8 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
         "precision": ("bf16" if gains_from_bf16 else "32")
         if recipe.precision == "auto"
         else recipe.precision,
+        # A problem with known answers draws independently anyway.
+        "independent_batches": recipe.independent_batches and not task.has_known_answers,
         "measure": sorted(own_measures),
         "device_batch": recipe.batch_size // parts if task.batch_norm else None,
         "fingerprint": data.fingerprint if data else None,

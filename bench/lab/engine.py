@@ -1,22 +1,26 @@
 """The engine of problems with known answers: one seed, or a batch of them, as a run."""
 
 import itertools
+import math
 from dataclasses import replace
 from typing import Any
 
 from bench.config.identity import Run
-from bench.lab import problem
 from bench.lab.batch import Batch
+from bench.lab.building import create_problem
 from bench.lab.experiment import Experiment
+from bench.lab.problem_checks import check_problem
 from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
 from bench.metrics import Metric, by_name
+from bench.results.diagnostics import BAND, PREFIX
 from bench.stats import median, quantile
 from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
-BAND = {"_q10": 0.9, "_q90": 0.1}  # each suffix of a history key, with its δ
+# How the keys of the history begin in which a seed without a value is left out, and is not the worst.
+OF_SEEDS_WITH_A_VALUE = (PREFIX, "smoothness", "sharpness")
 
 
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -29,8 +33,10 @@ def prepare(run: Run, ranks: Ranks) -> PreparedRun:
 def experiment_of(run: Run) -> Experiment:
     config, sources, steps = run.config, run.configuration.sources, run.config.steps
     assert steps  # `resolve` refuses epochs
+    problem = create_problem(sources["task"], config.task.settings, steps)
+    check_problem(problem, config.batch_size)
     return Experiment(
-        problem.create(sources["task"], config.task.settings, steps).to(run.placement.accelerator),
+        problem.moved_to(run.placement.accelerator),
         sources["optimizer"],
         config.optimizer.passed(),
         steps,
@@ -105,6 +111,8 @@ def _history(batch: Batch) -> list[dict[str, Any]]:
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
     for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
+        if key.startswith(OF_SEEDS_WITH_A_VALUE) and (is_known := values == values).any():
+            values = values[is_known]
         row[key] = median(values)
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
     return [{"step": step} | rows[step] for step in sorted(rows)]
@@ -118,6 +126,10 @@ def _of_one_seed(batch: Batch, session: Session) -> Outcome:
         return Outcome("diverged", details={"cause": batch.causes.get(session.run.seed, overflow)})
     step = None if session.run.config.iterate == "average" else own["iterate_step"]
     metrics = {name: own[name] for name in session.prepared.declared if name in own}
+    for kind in batch.experiment.measurement_kinds:
+        for metric in kind.metrics if kind.may_abstain else ():
+            if not math.isfinite(metrics.get(metric.name, 0)):
+                del metrics[metric.name]
     return Outcome("finished", metrics, {"iterate_step": step})
 
 

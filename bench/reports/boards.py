@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -17,9 +17,9 @@ from bench.reports.ranking import rank
 from bench.reports.rows import Row
 from bench.results.table import UNRECORDED
 
+IN_THE_TITLE = ("batch_size", "independent_batches", "precision", "budget")
 # With the task's own settings, these must agree for two runs to share a table.
-SHARED = ("objective", "fingerprint", "batch_size", "device_batch", "precision", "budget", "versions.task")
-IN_THE_TITLE = ("batch_size", "precision", "budget")
+SHARED = (*IN_THE_TITLE, "objective", "fingerprint", "device_batch", "versions.task")
 
 
 @dataclass
@@ -152,6 +152,10 @@ def _board(table: list[Group], labels: dict[str, str], telling: list[str], optio
     measured = {name for name in declared if any(row.seeds.measured(name) for row in rows)}
     score = _score(objective, measured, declared)
     metric = declared[options.metric] if options.metric in measured else score
+    if metric != score:
+        rows = [
+            replace(row, ranked_on=metric.name) if row.seeds.measured(metric.name) else row for row in rows
+        ]
     slug = re.sub(r"[^a-z0-9_]+", "-", bare_name(settings["task"]).lower())[:60].strip("-") or "task"
     title = _title(settings, telling)
     board = Board(settings["task"], title, slug, objective, score, metric, options.delta, rows, declared)
@@ -191,7 +195,8 @@ def _title(settings: dict[str, Any], telling: list[str]) -> str:
     }
     task, data = settings["task"], settings["data"]
     precision = {"32": "fp32"}.get(settings.get("precision", ""), settings.get("precision"))
-    parts = [settings["budget"], f"batch {settings.get('batch_size')}", precision, brief(details)]
+    drawn = "independent batches" if settings.get("independent_batches") else None
+    parts = [settings["budget"], f"batch {settings.get('batch_size')}", drawn, precision, brief(details)]
     return f"{task}{f' on {data}' if data not in (None, task) else ''}: {', '.join(filter(None, parts))}"
 
 

@@ -1,7 +1,6 @@
 """What a task brings: a model, data and a loss."""
 
 import contextlib
-import inspect
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,12 +15,13 @@ from bench.config.catalog import find_task
 from bench.config.run_config import RunConfig
 from bench.errors import InputError
 from bench.metrics import USUAL_SCORES, Metric, Metrics, by_name, on_both_splits
+from bench.plugins.signatures import declared_settings
 from bench.seeding import forked_globals, seed_globals
+from bench.tasks.whole_split import metric_behind
 from datamodules.datasets import DatasetData
 from datamodules.sources import identify
 from datamodules.stepped import SteppedData
 from datamodules.streams import stream
-from optimizers.hyperparameters import as_json
 from optimizers.torch_private import BatchNorm
 
 Carry = tuple[Tensor, ...]  # state that one batch hands to the next, with a row for each row of the batch
@@ -42,6 +42,8 @@ class Task(nn.Module):
 
     If ∇f has a closed form, define `true_gradient(self)` to return it at the present weights: a tensor for
     each parameter, as a list in their order or by name. The gradient norm is then exact.
+
+    Define `diagnostics(self)` to return `{name: number}` for the history. Whatever it changes is put back.
     """
 
     recipe: ClassVar[dict[str, Any]] = {"steps": 1000, "batch_size": 64}  # its defaults for a run
@@ -51,6 +53,7 @@ class Task(nn.Module):
     batch_norm: ClassVar[bool] = False  # whether the loss couples a batch's examples; BatchNorm is detected
     # Roles by patterns of parameters' names, as {"decoder.weight": "head"}. A forward pass tells the others.
     weight_roles: ClassVar[dict[str, str]] = {}
+    lower_bound: ClassVar[float | None] = None  # of the loss, as 0 is of a cross-entropy: for `initial_gap`
 
     def datasets(self, folder: Path | None) -> tuple[Dataset[Any], Dataset[Any], Dataset[Any]]:
         """Returns the training, validation and test sets. `folder` is the run's `data=`."""
@@ -63,8 +66,12 @@ class Task(nn.Module):
         """Returns the mean loss over a batch."""
         raise NotImplementedError(f"{type(self).__name__} needs a method loss(self, batch)")
 
-    def scores(self, batch: Any) -> dict[str, Tensor]:
-        """Returns means over a validation or test batch: `loss`, and `accuracy` or any of `metrics`."""
+    def scores(self, batch: Any) -> dict[str, Any]:
+        """Returns means over a validation or test batch: `loss`, and `accuracy` or any of `metrics`.
+
+        For a score of the whole split, such as F1, update a `torchmetrics` object that the task holds, and
+        return the object.
+        """
         return {"loss": self.loss(batch)}
 
     # Tasks that carry state or make their own batches override the rest.
@@ -93,6 +100,9 @@ class Task(nn.Module):
         """Turns on the special kernels that the task has for this device, and returns their names."""
         return []
 
+    def drop_kernels(self) -> None:
+        """Turns off the kernels that keep a pass from a second derivative, where differences serve badly."""
+
     def compilable_parts(self) -> list[nn.Module]:
         """Returns the layers that gain from `torch.compile`."""
         return []
@@ -107,15 +117,19 @@ class Task(nn.Module):
         loss = loss.reshape(())
         return Loss(loss, loss.detach())
 
-    def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Tensor], Carry]:
-        """Returns sums over the batch, among them its `count`: the rows, or the task's `weight`."""
+    def score_sums(self, batch: Any, carry: Carry) -> tuple[dict[str, Any], Carry]:
+        """Returns sums over the batch, among them its `count`: the rows, or the task's `weight`.
+
+        A `torchmetrics` object stands for itself.
+        """
         count = torch.tensor(weight_of(self, batch), dtype=torch.float64)
         if not count:  # a mean over nothing is NaN
             return {"count": count}, ()
-        means = self.scores(batch)
-        return {"count": count} | {
-            name: torch.as_tensor(mean).double() * count for name, mean in means.items()
-        }, ()
+        sums: dict[str, Any] = {"count": count}
+        for name, mean in self.scores(batch).items():
+            metric = metric_behind(mean)
+            sums[name] = torch.as_tensor(mean).double() * count if metric is None else metric
+        return sums, ()
 
     def final_scores(self, means: dict[str, float]) -> dict[str, float]:
         """Returns the scores of a whole split, given the means over its examples."""
@@ -125,7 +139,8 @@ class Task(nn.Module):
     def declared_scores(cls) -> Metrics:
         """Returns the usual scores and the task's own, as metrics on both splits."""
         declared = found if isinstance(found := getattr(cls, "metrics", None), dict) else {}
-        for name in (name for name, direction in declared.items() if direction not in ("min", "max")):
+        # A torchmetrics object says that it equals anything.
+        for name in (name for name, direction in declared.items() if str(direction) not in ("min", "max")):
             raise InputError(f"{cls.__name__}.metrics must say which way '{name}' is better: min or max.")
         own = (Metric(name, name, larger_is_worse=way == "min") for name, way in declared.items())
         return USUAL_SCORES | by_name(metric for score in own for metric in on_both_splits(score))
@@ -139,12 +154,7 @@ class Task(nn.Module):
             raise InputError(
                 f"{cls.__name__} has objective = {cls.objective!r}. Use one of {', '.join(known)}."
             )
-        named = {
-            name: parameter.default
-            for name, parameter in inspect.signature(cls).parameters.items()
-            if parameter.kind in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY)
-        }
-        required = [name for name, default in named.items() if default is inspect.Parameter.empty]
+        arguments = declared_settings(cls)
         length = {} if {"steps", "epochs"} & cls.recipe.keys() else {"steps": Task.recipe["steps"]}
         recipe = {"batch_size": Task.recipe["batch_size"]} | length | cls.recipe
         decays = {key: recipe.pop(key) for key in ("weight_decay", "decoupled_weight_decay") if key in recipe}
@@ -154,11 +164,10 @@ class Task(nn.Module):
         return {key: float(value) for key, value in decays.items()} | {
             "family": "custom",
             "dataset": "any",
-            "settings": as_json({name: default for name, default in named.items() if name not in required}),
-            "required": required,
+            **arguments,
             "recipe": recipe,
             "objective": cls.objective,
-            "batch_norm": cls.batch_norm or (not required and has_batch_norm(cls())),
+            "batch_norm": cls.batch_norm or (not arguments["required"] and has_batch_norm(cls())),
         }
 
 

@@ -8,11 +8,11 @@ from lightning import Trainer
 
 from bench.errors import InputError
 from bench.kernels.block import LONGEST_SHORT
+from bench.probes.backends import twice_differentiable
 from bench.tasks.images import TransformerClassifier
 from bench.tasks.next_token import CappedCrossEntropy, NextToken
 from bench.tasks.transformer import _turned, _turns
 from bench.training import engine
-from bench.training.double_backward import twice_differentiable
 from datamodules.images import ImageBatch
 from datamodules.windows import WindowBatch
 from tests.datamodules.test_windows import filled, shard

@@ -13,6 +13,7 @@ import time
 import tracemalloc
 import weakref
 from typing import Any
+from unittest import mock
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -27,7 +28,7 @@ from optimizers.loading import load_object
 
 MEASURE = "measure=[smoothness,sharpness,noise]"
 SHARED = ("optimizer=adamw", "threads=1", "accelerator=cpu", "wandb.mode=disabled")
-FOR_MEMORY = ("steps=30", "batch_size=1", "evaluations=1")
+FOR_MEMORY = ("steps=12", "batch_size=1", "evaluations=1")
 
 
 class PeakMemory(TorchDispatchMode):
@@ -46,11 +47,16 @@ class PeakMemory(TorchDispatchMode):
                 self.sizes[id(storage)] = storage.nbytes()
                 self.held += storage.nbytes()
                 weakref.finalize(storage, self.release, id(storage))
-        self.peak = max(self.peak, self.held + tracemalloc.get_traced_memory()[0])
+        if tracemalloc.is_tracing():
+            self.peak = max(self.peak, self.held + tracemalloc.get_traced_memory()[0])
         return result
 
     def release(self, storage: int) -> None:
         self.held -= self.sizes.pop(storage)
+
+
+def without_evaluation() -> Any:
+    return mock.patch("bench.training.step_loop.evaluate", lambda _, split: {f"{split}_loss": 0.0})
 
 
 def planned(*overrides: str) -> Run:
@@ -66,10 +72,12 @@ def seconds(*overrides: str) -> float:
 
 
 def peak_bytes(*overrides: str) -> int:
-    tracemalloc.start()
-    with PeakMemory() as memory:
-        seconds(*overrides, *FOR_MEMORY)
+    """Returns the most that a short run holds once it trains. Evaluation, which could hide copies, is off."""
+    with tempfile.TemporaryDirectory() as results, without_evaluation(), PeakMemory() as memory:
+        run = planned(*overrides, *FOR_MEMORY, f"results={results}")
+        summary = execute(run, on_progress=lambda *_: tracemalloc.start())
     tracemalloc.stop()
+    assert summary["status"] == "finished", summary.get("cause")
     return memory.peak
 
 
@@ -88,7 +96,8 @@ def main() -> None:
     header("task", "seconds without", "seconds with", "% more", "more copies of the weights")
     for task in options.tasks:
         shared = [f"task={task}", *options.set]
-        seconds(*shared, MEASURE, "steps=2", "evaluations=1")  # libraries load in a process's first run
+        with without_evaluation():
+            seconds(*shared, MEASURE, *FOR_MEMORY)  # libraries load in a process's first run
         rounds = [(seconds(*shared), seconds(*shared, MEASURE)) for _ in range(options.repeats)]
         columns = zip(*((plain, more, 100 * (more / plain - 1)) for plain, more in rounds), strict=True)
         times = [spread(list(column)) for column in columns] or ["–"] * 3

@@ -9,6 +9,7 @@ from bench.cli import main
 from bench.errors import InputError, RunWarning
 from bench.lab.problems.quadratic import Quadratic
 from bench.measures import Measurement
+from bench.tasks.next_token import NextToken
 from tests.running import Command, launch, merged, only_folder, run, statuses, stored
 from tests.tracking.folders import offline_runs
 from tests.training import diagnosed
@@ -98,6 +99,12 @@ def test_a_rule_whose_step_is_replayed(tmp_path, tiny_gpt, monkeypatch):
     assert curve(tmp_path / "graphs", "rate") == curve(tmp_path / "graphs", "lr")
 
 
+def test_a_task_that_has_them_is_not_replayed(tmp_path, tiny_gpt, monkeypatch):
+    emulate(monkeypatch)
+    monkeypatch.setattr(NextToken, "diagnostics", lambda _: {"one": 1}, raising=False)
+    assert run(tmp_path, *tiny_gpt, "steps=2")["plan"]["graphs"] == []
+
+
 def test_a_layer_may_have_that_name(tmp_path):
     assert "diagnostics" not in run(tmp_path, *words("NamesALayerSo"))
 
@@ -108,7 +115,10 @@ def test_a_layer_may_have_that_name(tmp_path):
         (words("Faulty", "sgd", "task.name=lr"), "task's diagnostic 'lr' has a name that adabench uses"),
         (words("Faulty", "sgd", "task.name=val_loss"), "'val_loss' has a name that adabench uses"),
         (words("Faulty", "sgd", "task.name=seed"), "'seed' has a name that adabench uses"),
-        (words("Faulty", "Reports", "task.name=first"), "'first' has the name of one of the task's"),
+        (
+            words("Faulty", "Reports", "task.name=first", "task.value=1"),
+            "'first' has the name of one of the task's",
+        ),
         (words("Faulty", "sgd", "task.value=[1,2]"), "'x' is a list. Return one real number"),
         (words("Slope", "Misspells"), "takes 'totl'.*did you mean 'total'"),
         (words("Slope", "Misspells", "task=quadratic"), "takes 'totl'.*did you mean 'total'"),

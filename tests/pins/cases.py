@@ -24,6 +24,7 @@ CURVES = {
     "logistic": (None, "task=logistic steps=40 optimizer=adam iterate=min_grad evaluations=4"),
     "reddi": (None, "task=reddi steps=40 optimizer=amsgrad iterate=average evaluations=4"),
     "li_example": (None, "task=li_example steps=40 optimizer=adagrad_norm evaluations=4"),
+    "quartic": (None, "task=quartic task.dim=8 task.distance=4 steps=40 optimizer=sgd evaluations=4"),
 }
 
 # Settings whose ids are pinned, besides those of every built-in optimizer on every built-in task.

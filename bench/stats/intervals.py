@@ -44,7 +44,7 @@ def ratio_of_sums(tops: NDArray[np.float64], bottoms: NDArray[np.float64]) -> Br
     """
     total = bottoms.sum()
     if len(tops) < 3 or not total > max(bottoms.max(), 2 * np.linalg.norm(tops - bottoms)):
-        return Bracket(doubt="the true gradient cannot be told from zero in this sample")
+        return Bracket(doubt="the true gradient is lost in the noise of this sample")
     ratio = tops.sum() / total
     squares = ((tops - ratio * bottoms) / (total - bottoms)) ** 2
     shares = squares / squares.sum() if squares.any() else np.ones(1)

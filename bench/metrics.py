@@ -13,6 +13,7 @@ from functools import lru_cache
 from typing import Any
 
 AVERAGE_NORM, LEAST_NORM = "avg_sq_grad_norm", "min_sq_grad_norm"
+TAIL_INDEX = "noise_tail_index"
 ESTIMATOR = 2  # of the gradient norm, as a summary records it. It is no part of a run's id
 INTERVAL_PARTS = {"_se": "standard error", "_low": "lower end", "_high": "upper end"}
 
@@ -24,6 +25,7 @@ class Metric:
     format: str = ".4g"
     larger_is_worse: bool = True
     headline: bool = False  # shown in the terminal's short tables
+    optional: bool = False  # whether a finished seed may have no value. It is then left out, not the worst
 
     @property
     def sign(self) -> int:
@@ -70,7 +72,8 @@ def with_interval(estimated: Metric) -> list[Metric]:
 
 
 def with_ends(estimated: Metric) -> list[Metric]:
-    """Returns an estimated metric, followed by the ends of its 95% interval, which share its direction."""
+    """Returns a metric that a small sample may not tell, followed by the ends of its 95% interval."""
+    estimated = replace(estimated, optional=True)
     ends = {end: label for end, label in INTERVAL_PARTS.items() if end != "_se"}
     named = ((estimated.name + end, f"{estimated.label}, {label}") for end, label in ends.items())
     return [estimated, *(replace(estimated, name=name, label=label) for name, label in named)]

@@ -52,18 +52,17 @@ class SeedQuantiles(Callback):
     @property
     def metrics(self) -> dict[str, dict[float, dict[str, Any]]]:
         """By metric and δ: `value`, `bound` (None with too few seeds), `at_most` and `more_seeds_needed`."""
+        import numpy as np
         import pandas as pd
 
-        from bench.results.estimates import estimates_of
-        from bench.results.quantiles import columns_of, metric_quantiles
+        from bench.results.quantiles import seed_quantiles
 
-        found = {}
+        found, seeds, diverged = {}, pd.DataFrame(self.seeds), np.array(self._diverged, dtype=bool)
         for name in dict.fromkeys(name for seed in self.seeds for name in seed):
             is_better = name in self.larger_is_better or ACCURACY.search(name)
             metric = self._declared.get(name) or Metric(name, name, larger_is_worse=not is_better)
-            fits = zip(self.seeds, self._diverged, strict=True)
-            column = columns_of(pd.DataFrame([seed for seed, diverged in fits if diverged or name in seed]))
+            counted = np.array([metric.optional or name in seed for seed in self.seeds]) | diverged
             if not is_interval_end(name):
-                rows = metric_quantiles(metric, column(name), self.confidence, estimates_of(name, column))
+                rows = seed_quantiles(metric, seeds[counted], ~diverged[counted], self.confidence)
                 found[name] = {row["delta"]: row for row in rows}
         return found

@@ -1,11 +1,9 @@
 """A transformer's layers, each with a kernel for a CPU in float32 that `use_dense_kernels` turns on.
 
 torch multiplies matrices with MKL, which leaves AVX-512 unused on AMD's processors, where oneDNN uses it.
-The other kernels save passes over memory. None has a second derivative.
+The other kernels save passes over memory.
 """
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import torch
@@ -14,14 +12,8 @@ from torch.autograd.function import once_differentiable
 from torch.nn.functional import rms_norm
 
 from bench.kernels.derivatives import EPSILON, inverse_rms, through_norm, weight_and_bias_gradients
+from bench.kernels.switch import HasKernel
 from optimizers.torch_private import onednn_linear
-
-
-class HasKernel:
-    uses_kernel = False
-
-    def takes_kernel(self, x: Tensor) -> bool:
-        return self.uses_kernel and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
 
 
 def use_dense_kernels(model: nn.Module, accelerator: str) -> list[str]:
@@ -33,21 +25,6 @@ def use_dense_kernels(model: nn.Module, accelerator: str) -> list[str]:
         if isinstance(layer, HasKernel):
             layer.uses_kernel = True
     return ["dense_layers"]
-
-
-@contextlib.contextmanager
-def without_dense_kernels(model: nn.Module) -> Iterator[None]:
-    """Has the model's layers take their plain path during the block."""
-    layers: list[HasKernel] = [
-        each for each in model.modules() if isinstance(each, HasKernel) and each.uses_kernel
-    ]
-    for layer in layers:
-        layer.uses_kernel = False
-    try:
-        yield
-    finally:
-        for layer in layers:
-            layer.uses_kernel = True
 
 
 class Linear(nn.Linear, HasKernel):

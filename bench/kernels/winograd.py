@@ -13,15 +13,15 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from bench.kernels.switch import HasKernel
+
 POINTS = (0, 1, -1, 0.5, -2)  # and ∞. They round less than the paper's 0, ±1 and ±2.
 CHUNK = 2**18  # entries of the input at once, so that their transforms stay in the cache
 FEWEST_TILES, FEWEST_CHANNELS = 32, 48  # with fewer, the transforms cost more than they save
 
 
-class Conv2d(nn.Conv2d):
+class Conv2d(nn.Conv2d, HasKernel):
     """A convolution without bias, padded to keep the size. Optimizers such as K-FAC find it by its name."""
-
-    winograd = False  # whether to use the algorithm on the inputs where it pays
 
     def __init__(self, inputs: int, outputs: int, size: int, stride: int) -> None:
         super().__init__(inputs, outputs, size, stride, padding=size // 2, bias=False)
@@ -29,13 +29,13 @@ class Conv2d(nn.Conv2d):
     def use_winograd(self) -> bool:
         """Turns the algorithm on, if it suits the layer's shape. It is for CPUs."""
         is_wide = self.in_channels >= FEWEST_CHANNELS
-        self.winograd = is_wide and self.kernel_size == (3, 3) and self.stride == (1, 1)
-        return self.winograd
+        self.uses_kernel = is_wide and self.kernel_size == (3, 3) and self.stride == (1, 1)
+        return self.uses_kernel
 
     def forward(self, x: Tensor) -> Tensor:
         images, _, height, width = x.shape
         pays = height % 4 == width % 4 == 0 and images * height * width >= 16 * FEWEST_TILES
-        if self.winograd and pays and not torch.is_autocast_enabled("cpu"):
+        if self.uses_kernel and pays and not torch.is_autocast_enabled("cpu"):
             return _Winograd.apply(x.permute(0, 2, 3, 1), self.weight).permute(0, 3, 1, 2)
         return super().forward(x)
 

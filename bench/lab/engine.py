@@ -12,15 +12,13 @@ from bench.lab.experiment import Experiment
 from bench.lab.problem_checks import check_problem
 from bench.lab.recording import EVALUATIONS
 from bench.measures.measurements import chosen_measurements, declared_metrics
-from bench.metrics import Metric, by_name
+from bench.metrics import Metric, Metrics, by_name
 from bench.results.diagnostics import BAND, PREFIX
 from bench.stats import median, quantile
 from bench.training.collectives import Ranks
 from bench.training.session import Outcome, PreparedRun, Session
 
 OUTPUT_NORM = Metric("output_sq_grad_norm", "squared gradient norm at the scored iterate")
-# How the keys of the history begin in which a seed without a value is left out, and is not the worst.
-OF_SEEDS_WITH_A_VALUE = (PREFIX, "smoothness", "sharpness")
 
 
 def prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -69,7 +67,10 @@ def _train(batch: Batch, session: Session) -> Outcome:
         times.note(evaluated)
         session.advance(batch.progress, steps)
         if pauses := batch.can_pause and session.should_pause(len(times.spans)):
-            session.history, session.training_seconds_at = _history(batch), times.seconds_at()
+            session.history, session.training_seconds_at = (
+                _history(batch, session.prepared.declared),
+                times.seconds_at(),
+            )
         keeps = session.steps == steps and session.run.placement.checkpoint.keep
         if session.should_save() or keeps or pauses:
             session.save({"batch": batch.state_dict(), "spans": times.spans})
@@ -79,7 +80,7 @@ def _train(batch: Batch, session: Session) -> Outcome:
             return Outcome("interrupted")
     session.training_seconds_at = times.seconds_at()
     with session.clock.timed("diagnostics"):
-        session.history = _history(batch)
+        session.history = _history(batch, session.prepared.declared)
         counts = (
             (step, values[values == values]) for key, step, values in batch.curves() if key == EVALUATIONS
         )
@@ -106,12 +107,13 @@ class _EvaluationTimes:
         return list(zip(self.spans, itertools.accumulate(self.spans.values()), strict=True))
 
 
-def _history(batch: Batch) -> list[dict[str, Any]]:
+def _history(batch: Batch, declared: Metrics) -> list[dict[str, Any]]:
     band = BAND if len(batch.seeds) > 1 else {}
     rows: dict[int, dict[str, Any]] = {step: {"lr": lr} for step, lr in batch.lrs.items()}
     for key, step, values in (curve for curve in batch.curves() if curve[0] != EVALUATIONS):
         row = rows.setdefault(step, {})
-        if key.startswith(OF_SEEDS_WITH_A_VALUE) and (is_known := values == values).any():
+        is_optional = key.startswith((PREFIX, *(name for name in declared if declared[name].optional)))
+        if is_optional and (is_known := values == values).any():
             values = values[is_known]
         row[key] = median(values)
         row |= {key + suffix: quantile(values, delta).value for suffix, delta in band.items()}
@@ -125,16 +127,19 @@ def _of_one_seed(batch: Batch, session: Session) -> Outcome:
         overflow = f"f or its gradient overflowed by step {own['steps'] + 1}"
         return Outcome("diverged", details={"cause": batch.causes.get(session.run.seed, overflow)})
     step = None if session.run.config.iterate == "average" else own["iterate_step"]
-    metrics = {name: own[name] for name in session.prepared.declared if name in own}
-    for kind in batch.experiment.measurement_kinds:
-        for metric in kind.metrics if kind.may_abstain else ():
-            if not math.isfinite(metrics.get(metric.name, 0)):
-                del metrics[metric.name]
+    metrics = {
+        name: own[name]
+        for name, metric in session.prepared.declared.items()
+        if name in own and (math.isfinite(own[name]) or not metric.optional)
+    }
     return Outcome("finished", metrics, {"iterate_step": step})
 
 
 def _of_a_batch(batch: Batch, session: Session) -> Outcome:
     import pandas as pd
+
+    from bench.results.optional import is_counted
+    from bench.results.quantiles import columns_of
 
     run, columns = session.run, batch.columns()
     finished = columns["finished"]
@@ -143,7 +148,10 @@ def _of_a_batch(batch: Batch, session: Session) -> Outcome:
     table["status"] = ["finished" if is_finished else "diverged" for is_finished in finished]
     if batch.causes:
         table["cause"] = table["seed"].map(batch.causes)
-    session.folder.write_seeds(table.assign(steps=columns["steps"], **metrics))
+    session.folder.write_seeds(table := table.assign(steps=columns["steps"], **metrics))
     session.steps = session.planned_steps or 0
-    medians = {name: median(values) for name, values in metrics.items()}
+    medians = {}
+    for metric in map(session.prepared.declared.__getitem__, metrics):
+        counted = metrics[metric.name][is_counted(metric, columns_of(table), finished)]
+        medians[metric.name] = metric.sign * median(metric.sign * counted)
     return Outcome("finished", medians, {"diverged": int((~finished).sum())})

@@ -39,7 +39,7 @@ class Growth(Measurement):
         Metric("s_slope", "s, as a log-log slope", ".3f"),
         Metric("s_mean", "s, of the mean coordinate", ".3f"),
         Metric("g_inf", "largest gradient entry, after any clipping"),
-        Metric("g_inf_unclipped", "largest gradient entry G∞, before clipping"),
+        Metric("g_inf_unclipped", "largest gradient entry G∞, before clipping", optional=True),
     )
     traceable = True
 

@@ -106,7 +106,6 @@ class Measurement:
     # the host. It can then be part of a CUDA graph. It is not inherited.
     traceable: ClassVar[bool] = False
     needs_unclipped: ClassVar[bool] = False  # whether a callback must fill in `Step.unclipped`
-    may_abstain: ClassVar[bool] = False  # whether a seed's result that is not finite stands for no value
     transient: ClassVar[tuple[str, ...]] = ()  # attributes that a checkpoint leaves out
 
     def __init__(self, subject: Subject) -> None:

@@ -39,7 +39,7 @@ class GradientNoise(Measurement):
         *with_ends(Metric("noise_tail_index", "tail index of the noise", ".3g", larger_is_worse=False)),
         *with_ends(Metric("gradient_alignment", "alignment of g with ∇f", ".3f", larger_is_worse=False)),
     )
-    needs_unclipped = may_abstain = True
+    needs_unclipped = True
     transient = ("_trained", "_latest", "_total", "_unpaired", "_squares", "_samples")
 
     def __init__(self, subject: Subject) -> None:

@@ -39,7 +39,7 @@ class Sharpness(Measurement):
     """
 
     metrics = (*with_ends(Metric("sharpness", "sharpness at the scored iterate")),)
-    traceable = may_abstain = True
+    traceable = True
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)

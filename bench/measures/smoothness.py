@@ -35,11 +35,11 @@ class Smoothness(Measurement):
 
     metrics = (
         *with_ends(Metric("smoothness", "largest smoothness on the path")),
-        Metric("smoothness_l0", "smoothness, L₀"),
-        Metric("smoothness_l1", "smoothness, L₁"),
+        Metric("smoothness_l0", "smoothness, L₀", optional=True),
+        Metric("smoothness_l1", "smoothness, L₁", optional=True),
         *with_ends(Metric("initial_gap", "initial gap")),
     )
-    traceable = may_abstain = True
+    traceable = True
     transient = ("_at_point", "_changes")
 
     def __init__(self, subject: Subject) -> None:

@@ -9,18 +9,18 @@ from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.kernels.dense import without_dense_kernels
+from bench.kernels.switch import without_kernels
 
 
 @contextlib.contextmanager
 def twice_differentiable(model: nn.Module) -> Iterator[None]:
-    """Keeps a forward pass from the attention, recurrent and dense kernels that have only one derivative."""
+    """Keeps a forward pass from the kernels, torch's and ours, that have only one derivative."""
     libraries: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn] if is_recurrent(model) else []
     enabled = [library for library in libraries if library.enabled]
     for library in enabled:
         library.enabled = False
     try:
-        with sdpa_kernel(SDPBackend.MATH), without_dense_kernels(model):
+        with sdpa_kernel(SDPBackend.MATH), without_kernels(model):
             yield
     finally:
         for library in enabled:

@@ -35,7 +35,6 @@ class Landscape:
     seed: int
     exact: ExactGradient | None = None
     context: Callable[[], contextlib.AbstractContextManager[Any]] = contextlib.nullcontext  # of every pass
-    drop_kernels: Callable[[], None] = lambda: None  # before a double backward; the pass undoes it
     has_double_backward: bool = True  # until a product shows otherwise
 
     @property
@@ -108,9 +107,7 @@ class Landscape:
         def product(direction: Tensor) -> Tensor:
             if self.has_double_backward and not (is_declared or is_recurrent(self.module)):
                 with twice_differentiable(self.module):
-                    found = self._mean(
-                        partial(self._add_product, direction), len(origin) + 1, keys, twice=True
-                    )
+                    found = self._mean(partial(self._add_product, direction), len(origin) + 1, keys)
                 if not found[-1]:
                     return found[:-1]
                 self.has_double_backward = False
@@ -123,17 +120,13 @@ class Landscape:
 
         return product
 
-    def _mean(
-        self, add: Callable[[Tensor, Tensor], Any], size: int, keys: Sequence[Key] | None, twice: bool = False
-    ) -> Tensor:
+    def _mean(self, add: Callable[[Tensor, Tensor], Any], size: int, keys: Sequence[Key] | None) -> Tensor:
         """Returns the mean over minibatches and ranks of what `add` adds to a total for each loss."""
         total, own = self.stepped[0].new_zeros(size), self.generators()
         losses = self.exact.losses if keys is None and isinstance(self.exact, FullPass) else self.losses
         for key in keys or [("pass",)]:
             rng = stream(self.seed, *key)
             with untouched(self.module, own), self.context(), full_precision(total.device):
-                if twice:
-                    self.drop_kernels()
                 seed_draw(self.module, rng, own)
                 with torch.enable_grad():
                     for loss in losses(self.module, rng):

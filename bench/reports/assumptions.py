@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from bench.metrics import TAIL_INDEX
 from bench.reports.boards import Board
 from bench.reports.grids import EMPTY, Cell, Grid, column, filled, show
 from bench.reports.leaderboard import median_cell, name_column, typical
 from bench.reports.rows import Row
-from bench.reports.seeds import TAIL_INDEX
 from bench.results.assumptions import ALONG_THE_PATH, Assumption, judge_assumptions
 
 CONSTANTS = {  # each with its heading, and what stands under that
@@ -77,6 +77,6 @@ def _constant_cell(board: Board, name: str, row: Row) -> Cell:
     metric, low, high = board.metric_named(name), typical(row, f"{name}_low"), typical(row, f"{name}_high")
     if not row.seeds.measured(name):
         return Cell(f"[{show(metric, low)}, {show(metric, high)}]") if math.isfinite(low + high) else EMPTY
-    if name == TAIL_INDEX and row.seeds.having(name).median(metric) == math.inf:
+    if name == TAIL_INDEX and row.seeds.having(metric).median(metric) == math.inf:
         return Cell("no heavy tail", f"above {show(metric, low)}" * math.isfinite(low), -math.inf)
     return median_cell(board, row, metric)

@@ -153,9 +153,7 @@ def _board(table: list[Group], labels: dict[str, str], telling: list[str], optio
     score = _score(objective, measured, declared)
     metric = declared[options.metric] if options.metric in measured else score
     if metric != score:
-        rows = [
-            replace(row, ranked_on=metric.name) if row.seeds.measured(metric.name) else row for row in rows
-        ]
+        rows = [replace(row, ranked_on=metric) if row.seeds.measured(metric.name) else row for row in rows]
     slug = re.sub(r"[^a-z0-9_]+", "-", bare_name(settings["task"]).lower())[:60].strip("-") or "task"
     title = _title(settings, telling)
     board = Board(settings["task"], title, slug, objective, score, metric, options.delta, rows, declared)

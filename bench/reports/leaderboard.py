@@ -44,7 +44,7 @@ def name_column(board: Board) -> Column:
 
 
 def median(board: Board, row: Row, metric: Metric) -> float:
-    return row.seeds.having(metric.name).median(metric) if board.has(row, metric) else math.nan
+    return row.seeds.having(metric).median(metric) if board.has(row, metric) else math.nan
 
 
 def median_column(board: Board, name: str, heading: str = "") -> Column:
@@ -53,7 +53,7 @@ def median_column(board: Board, name: str, heading: str = "") -> Column:
 
 
 def median_cell(board: Board, row: Row, metric: Metric, detail: str = "") -> Cell:
-    if not board.has(row, metric) or not (seeds := row.seeds.having(metric.name)).done:
+    if not board.has(row, metric) or not (seeds := row.seeds.having(metric)).done:
         return EMPTY
     if len(seeds.done) < len(row.seeds.done):
         detail = ", ".join(filter(None, [detail, f"{len(seeds.done):,} of {len(row.seeds.done):,} seeds"]))

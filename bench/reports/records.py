@@ -71,7 +71,7 @@ def quantile_records(board: Board) -> list[dict[str, Any]]:
         heading = board_heading(board) | _heading(row) | row.probe_noise
         for metric in (board.declared | {board.score.name: board.score}).values():
             if board.has(row, metric) and not is_interval_end(metric.name):
-                seeds = row.seeds.having(metric.name)
+                seeds = row.seeds.having(metric)
                 values = metric.sign * seeds.oriented(metric)
                 found = metric_quantiles(metric, values, estimates=seeds.estimates(metric))
                 counts = {"seeds": len(seeds.done), "diverged": seeds.diverged}

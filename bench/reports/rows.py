@@ -39,7 +39,7 @@ class Row:
     verdict: Verdict | None = None
     recipe: dict[str, Any] = field(default_factory=dict)  # its settings in which the table's rows differ
     search: str = ""  # what sets its search apart from theirs
-    ranked_on: str = ""  # the metric of its rank. Seeds that did not measure it are no part of the row
+    ranked_on: Metric | None = None  # if not the score. Seeds that did not measure it are no part of the row
 
     @cached_property
     def _twins(self) -> list[list[Group]]:
@@ -118,7 +118,7 @@ class Row:
 
     @cached_property
     def seeds(self) -> Seeds:
-        return self.chosen.seeds.having(self.ranked_on)
+        return self.chosen.seeds.having(self.ranked_on) if self.ranked_on else self.chosen.seeds
 
     @property
     def settings(self) -> dict[str, Any]:

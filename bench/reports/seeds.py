@@ -13,22 +13,12 @@ from numpy.typing import NDArray
 from bench.metrics import Metric
 from bench.results.estimates import estimates_of
 from bench.results.folder import DONE, RAISED
+from bench.results.optional import is_counted, values_of
 from bench.results.table import TEXTS
 from bench.stats import median, quantile, quantile_interval
 from bench.stats.estimates import Estimates, TrueQuantile, true_quantile
 from bench.stats.quantiles import nan_as_worst
 
-TAIL_INDEX = "noise_tail_index"
-# How the metrics begin that a finished seed may rightly lack, as when an eigensolver did not converge.
-MAY_BE_ABSENT = (
-    "g_inf_unclipped",
-    "smoothness",
-    "sharpness",
-    "initial_gap",
-    "noise_top",
-    TAIL_INDEX,
-    "gradient_alignment",
-)
 RUN_COLUMNS = ("id", "batch_seeds")
 
 
@@ -62,18 +52,13 @@ class Seeds:
         column = source_column(metric, "batch_seeds")
         return self.where(~np.isnan(self[column]) | ~self["done"]) if column in self.columns else self
 
-    def having(self, metric: str) -> Seeds:
+    def having(self, metric: Metric) -> Seeds:
         """Leaves out the seeds that lack the metric for another reason than that they diverged."""
-        asked = self.asked_for(metric)
-        if not metric.startswith(MAY_BE_ABSENT):
-            return asked
-        return asked.where(~(asked["finished"] & np.isnan(asked.values(metric))))
+        asked = self.asked_for(metric.name)
+        return asked.where(is_counted(metric, asked.__getitem__, asked["finished"]))
 
-    def values(self, metric: str) -> NDArray[np.float64]:
-        """Returns a metric's column. Noise in which no heavy tail was found has an infinite index."""
-        if metric not in (TAIL_INDEX, f"{TAIL_INDEX}_high"):
-            return self[metric]
-        return np.where(np.isnan(self[metric]) & ~np.isnan(self[f"{TAIL_INDEX}_low"]), np.inf, self[metric])
+    def values(self, name: str) -> NDArray[np.float64]:
+        return values_of(name, self.__getitem__)
 
     @cached_property
     def done(self) -> Seeds:

@@ -105,10 +105,11 @@ def _unbiased(column: Column, settings: Settings) -> tuple[Status, str]:
     value, low, high = (column(f"gradient_alignment{end}") for end in ("", "_low", "_high"))
     if not (seeds := int((~np.isnan(low + high)).sum())):
         return _not_measured("measure=[noise]")
-    off = int(((high < 1) | (low > 1)).sum())
+    margin = (high - low) / 4  # the intervals cover a little less than 95%, and these over 99%
+    off = int(((high + margin < 1) | (low - margin > 1)).sum())
     reason = (
         f"The alignment with ∇f is {np.nanmedian(value):.3g}, "
-        f"and its interval leaves out 1 on {off:,} of {plural(seeds, 'seed')}."
+        f"and clearly differs from 1 on {off:,} of {plural(seeds, 'seed')}."
     )
     if not _is_beyond_chance(off, seeds):
         return "consistent", reason

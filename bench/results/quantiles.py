@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from bench.metrics import AVERAGE_NORM, USUAL_SCORES, Metric, Metrics, is_interval_end
 from bench.results.estimates import Column, estimates_of
 from bench.results.folder import DONE
+from bench.results.optional import is_counted, values_of
 from bench.stats import median, quantile
 from bench.stats.estimates import Estimates, true_quantile
 
@@ -51,6 +53,17 @@ def columns_of(seeds: pd.DataFrame) -> Column:
     return lambda name: seeds[name].to_numpy(float) if name in seeds else np.full(len(seeds), np.nan)
 
 
+def seed_quantiles(
+    metric: Metric, seeds: pd.DataFrame, finished: NDArray[np.bool_], confidence: float = 0.95
+) -> list[dict[str, Any]]:
+    """Returns `metric_quantiles` of the ended seeds that count, with their number as `seeds`."""
+    if metric.optional:
+        seeds = seeds[is_counted(metric, columns_of(seeds), finished)]
+    column = columns_of(seeds)
+    values, estimates = values_of(metric.name, column), estimates_of(metric.name, column)
+    return [row | {"seeds": len(seeds)} for row in metric_quantiles(metric, values, confidence, estimates)]
+
+
 def probe_noise(column: Column) -> dict[str, float | None]:
     """Returns the probes' share of the gradient norm's variance over seeds, and the error to ask for."""
     if found := estimates_of(AVERAGE_NORM, column):
@@ -81,11 +94,9 @@ def quantile_rows(table: pd.DataFrame, declared: dict[str, Metrics]) -> list[dic
         # Where every seed diverged, the task's other runs tell which metrics it has.
         witnesses = done[finished] if finished.any() else table[table["task"] == task]
         metrics = USUAL_SCORES | declared.get(group, {})
-        names = [name for name in metrics if name in table and witnesses[name].notna().any()]
+        names = [name for name in metrics if not np.isnan(values_of(name, columns_of(witnesses))).all()]
         scored = done.reindex(columns=[*names, "steps", "estimator", "probed_from"]).astype(float)
         scored.loc[~finished] = np.nan
-        column = columns_of(scored)
         for name in [name for name in names if not is_interval_end(name)] or ["test_loss"]:
-            found = metric_quantiles(metrics[name], column(name), estimates=estimates_of(name, column))
-            rows += [heading | row for row in found]
+            rows += [heading | row for row in seed_quantiles(metrics[name], scored, finished.to_numpy())]
     return rows

@@ -52,11 +52,6 @@ class ResNetClassifier(ImageClassifier):
         layers = [layer for layer in self.modules() if isinstance(layer, Conv2d)]
         return ["winograd"] if [layer for layer in layers if layer.use_winograd()] else []
 
-    def drop_kernels(self) -> None:
-        for layer in self.modules():
-            if isinstance(layer, Conv2d):
-                layer.winograd = False
-
 
 class TransformerClassifier(ImageClassifier):
     traceable = repeatable = True

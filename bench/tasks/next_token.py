@@ -10,7 +10,8 @@ from torch.nn.functional import cross_entropy
 from bench.config.run_config import RunConfig
 from bench.errors import InputError
 from bench.kernels.capped_loss import CappedLoss
-from bench.kernels.dense import HasKernel, use_dense_kernels
+from bench.kernels.dense import use_dense_kernels
+from bench.kernels.switch import HasKernel
 from bench.tasks.task import Carry, Task, dataset_of, ready
 from bench.tasks.transformer import GPT
 from datamodules.stepped import SteppedData

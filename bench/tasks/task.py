@@ -100,9 +100,6 @@ class Task(nn.Module):
         """Turns on the special kernels that the task has for this device, and returns their names."""
         return []
 
-    def drop_kernels(self) -> None:
-        """Turns off the kernels that keep a pass from a second derivative, where differences serve badly."""
-
     def compilable_parts(self) -> list[nn.Module]:
         """Returns the layers that gain from `torch.compile`."""
         return []

@@ -6,7 +6,8 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 
 from bench.errors import InputError
 from bench.kernels.block import Heads, ResidualMLP, Turns, attend
-from bench.kernels.dense import HasKernel, Linear, RMSNorm
+from bench.kernels.dense import Linear, RMSNorm
+from bench.kernels.switch import HasKernel
 from optimizers.torch_private import has_layer_hooks
 
 ATTENTION_SCALE = 0.12  # for heads of 128. Others get it in proportion to 1/√width

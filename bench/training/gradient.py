@@ -179,7 +179,6 @@ class Gradients:
             self._data.seed,
             self.exact(weights),
             context=lambda: strict_determinism(self._task),
-            drop_kernels=self._task.drop_kernels,
         )
 
     def _drawn_losses(self, _: LightningModule, rng: np.random.Generator) -> Iterator[Tensor]:

@@ -27,11 +27,11 @@ def main(arguments: list[str]) -> Result:
     with Stop().listening(then_ignore=True) as stop, progress_bar(title, "steps") as on_progress:
         summary = execute(run, stop, warner.early([run], on_progress))
     status = {"crashed": 1, "interrupted": 128 + summary.get("signal", 0)}.get(summary["status"], 0)
+    if summary["status"] == "crashed":  # on every rank, since rank 0 may be the one that is gone
+        console(stderr=True).print(f"error: {summary['cause']}", soft_wrap=True)
     if layout and not layout.leads:
         return Result(None, Group(), status)
     warner.finish([run], [summary])
-    if summary["status"] == "crashed":
-        console(stderr=True).print(f"error: {summary['cause']}", soft_wrap=True)
     return Result(summary, _view(title, run, summary), status)
 
 

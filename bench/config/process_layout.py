@@ -1,8 +1,9 @@
 """This process's place among the ranks of one run, as torchrun, srun or our own launcher set it."""
 
 import os
-import subprocess
 from dataclasses import dataclass
+
+import psutil
 
 from bench.config.settings import Placement
 from bench.errors import InputError
@@ -33,10 +34,26 @@ def _torchrun_layout() -> ProcessLayout | None:
 def _srun_layout() -> ProcessLayout | None:
     """Reads srun's variables, but only inside a job step: a batch shell is one process."""
     size = int(os.environ.get("SLURM_STEP_NUM_TASKS", "1"))
-    if size == 1:
+    if size == 1 or _is_in_srun_shell():
         return None
+    if "," in (counts := os.environ.get("SLURM_STEP_TASKS_PER_NODE", "")):
+        raise InputError(f"srun gave the nodes unequal numbers of tasks ({counts}). Use --ntasks-per-node.")
     local_size = size // int(os.environ["SLURM_STEP_NUM_NODES"])
     return ProcessLayout(int(os.environ["SLURM_PROCID"]), size, int(os.environ["SLURM_LOCALID"]), local_size)
+
+
+def _is_in_srun_shell() -> bool:
+    """Whether this was typed into the shell of `srun --pty`, whose other tasks have ended.
+
+    A step that is started from that shell inherits SLURM_PTY_PORT, but its tasks have no terminal.
+    """
+    if "SLURM_PTY_PORT" not in os.environ or os.environ.get("SLURM_PROCID", "0") != "0":
+        return False
+    try:
+        task = psutil.Process(int(os.environ["SLURM_TASK_PID"]))
+        return task.pid != os.getpid() and task.terminal() is not None
+    except (KeyError, psutil.Error):
+        return True
 
 
 def launched_shape() -> dict[str, int]:
@@ -54,18 +71,3 @@ def launched_layout(placement: Placement) -> ProcessLayout | None:
             f"nodes={placement.nodes}. Make them agree, or leave both out."
         )
     return layout
-
-
-def meeting_point() -> tuple[str, int]:
-    """Returns where the ranks find each other. Under srun, each job step has a port of its own."""
-    address, port = os.environ.get("MASTER_ADDR"), os.environ.get("MASTER_PORT")
-    if "SLURM_STEP_NODELIST" in os.environ:
-        command = ["scontrol", "show", "hostnames", os.environ["SLURM_STEP_NODELIST"]]
-        address = (
-            address or subprocess.run(command, capture_output=True, text=True, check=True).stdout.split()[0]
-        )
-        step = int(os.environ["SLURM_JOB_ID"]) * 101 + int(os.environ["SLURM_STEP_ID"])
-        port = port or str(15000 + step % 15000)
-    if not address or not port:
-        raise InputError("The ranks have nowhere to meet. Set MASTER_ADDR and MASTER_PORT, or use torchrun.")
-    return address, int(port)

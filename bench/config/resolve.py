@@ -50,7 +50,7 @@ def resolve(overrides: dict[str, Any], hardware: Hardware | None = None, *, plan
     _refuse_unknown(given, [task, optimizer, schedule])
 
     recipe, placement = _shared(Recipe, given), _shared(Placement, given)
-    hardware = hardware or this_machine(planning)
+    hardware = hardware or this_machine(planning or bool(launched_shape()))  # a rank forks: no CUDA yet
     accelerator = hardware.accelerator(placement.accelerator)
     if task.has_known_answers:
         _check_synthetic(recipe, placement, task)

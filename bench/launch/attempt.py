@@ -3,37 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout
-from bench.errors import InputError, WorkError
+from bench.errors import WorkError
+from bench.launch.failures import Failure
+from bench.launch.meeting import Rendezvous
 from bench.launch.signals import Stop, Stopped
 from bench.processes import import_without_gc
 from bench.results import log
 from bench.results.folder import DONE, folder_of
-from bench.results.lease import BusyError, Lease
+from bench.results.lease import Lease
 from bench.results.manifest import pending
 from bench.tracking.logs import Follow
 
 if TYPE_CHECKING:
     from bench.training.session import OnProgress
 
-# How an answer from another process names an error. A subclass comes before its base.
-ERROR_KINDS: dict[str, type[Exception]] = {"busy": BusyError, "refused": InputError, "failed": WorkError}
-
-
-def kind_of(error: InputError | WorkError) -> str:
-    return next(name for name, kind in ERROR_KINDS.items() if isinstance(error, kind))
-
 
 def as_rank(
     run: Run,
     layout: ProcessLayout,
-    meeting: str | None,
+    rendezvous: Rendezvous | None,
     stop: Stop,
     on_progress: OnProgress | None,
     follow: Follow,
+    on_failure: Callable[[Failure], None] = lambda _: None,
 ) -> dict[str, Any]:
     """Imports torch, and takes this process's part in the run."""
     with log.capturing_warnings(folder_of(run).log):
@@ -41,7 +38,7 @@ def as_rank(
         from bench.launch.rank_process import run_rank
 
         try:
-            return run_rank(run, layout, meeting, stop, on_progress if layout.leads else None, follow)
+            return run_rank(run, layout, rendezvous, stop, on_progress, follow, on_failure)
         except Stopped:
             return not_started(run, stop)
 
@@ -52,17 +49,20 @@ def not_started(run: Run, stop: Stop) -> dict[str, Any]:
     return (folder_of(run).read_summary() or pending(run.heading())) | stopped
 
 
-def record_crash(run: Run, cause: str) -> dict[str, Any]:
+def record_crash(run: Run, cause: str, status: str = "crashed") -> dict[str, Any]:
     """Marks a run whose process could not do so itself, unless it is done or another process has it."""
-    summary = folder_of(run).read_summary() or pending(run.heading())
+    folder = folder_of(run)
+    summary = folder.read_summary() or pending(run.heading())
     if summary["status"] in DONE:
         return summary
-    summary |= {"status": "crashed", "cause": cause}
+    summary |= {"status": status, "cause": cause} | ({"checkpoint_step": None} if status in DONE else {})
     with contextlib.suppress(WorkError), contextlib.ExitStack() as stack:
-        stack.callback(Lease(folder_of(run).path).release)
-        stored = folder_of(run).read_summary()
+        stack.callback(Lease(folder.path).release)
+        stored = folder.read_summary()
         if stored and stored["status"] in DONE:
             return stored
-        folder_of(run).write_summary(summary)
-        log.append(folder_of(run).log, f"crashed. {cause}")
+        folder.write_summary(summary)
+        if status in DONE and not run.placement.checkpoint.keep:
+            folder.checkpoint.unlink(missing_ok=True)
+        log.append(folder.log, f"{status}. {cause}")
     return summary

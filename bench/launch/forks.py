@@ -14,8 +14,8 @@ from bench import tracking
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
 from bench.errors import InputError, WorkError
-from bench.launch.attempt import kind_of
 from bench.launch.execute import execute
+from bench.launch.failures import kind_of
 from bench.launch.signals import Stop
 from bench.processes import exit_with_parent, import_without_gc
 from bench.results.folder import folder_of

@@ -10,7 +10,8 @@ from typing import Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import launched_shape
-from bench.launch.attempt import ERROR_KINDS, not_started, record_crash
+from bench.launch.attempt import not_started, record_crash
+from bench.launch.failures import ERROR_KINDS
 from bench.launch.pool import POLL_SECONDS, Slot, Worker
 from bench.launch.signals import Stop
 from bench.processes import describe_exit

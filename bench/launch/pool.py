@@ -25,6 +25,7 @@ from bench.results.folder import DONE
 
 POLL_SECONDS = 0.1
 RETRY_SECONDS = 2  # for a run that another process has
+LEAVING_SECONDS = 10  # for the worker of a failed run: srun would wait minutes for a node that is cut off
 
 Message = dict[str, Any]
 
@@ -79,6 +80,12 @@ class Worker:
                 self.process.send_signal(self.slot.relay or signal)
             with contextlib.suppress(BrokenPipeError):
                 self.process.stdin.close()
+
+    def kill_after(self, seconds: float) -> None:
+        """Kills it if it has not ended by then."""
+        timer = threading.Timer(seconds, self.process.kill)
+        timer.daemon = True
+        timer.start()
 
 
 def dismiss_all(workers: Sequence[Worker], signal: int = 0) -> None:
@@ -188,6 +195,8 @@ class Pool:
             self.crashes[run.id] = message["cause"]
         if not worker.slot.is_reused:
             worker.dismiss()
+            if run.id in self.crashes:
+                worker.kill_after(LEAVING_SECONDS)
 
     def _wait_for(self, run: Run) -> None:
         if not self._has_waited:

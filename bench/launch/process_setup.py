@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import platform
+import socket
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -14,10 +15,13 @@ import torch.distributed as dist
 from bench.config import hardware
 from bench.config.process_layout import ProcessLayout
 from bench.config.settings import Placement
+from bench.errors import InputError
+from bench.launch.meeting import Rendezvous
 from bench.training.collectives import Ranks
+from bench.wording import plural
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-PATIENCE = timedelta(minutes=10)  # for a rank that is silent; one whose process has ended is noticed at once
+PATIENCE = timedelta(days=1)  # for a slow rank. The supervisors notice one that has failed or is cut off
 
 
 @contextlib.contextmanager
@@ -54,20 +58,44 @@ def keeping_freed_memory() -> Iterator[None]:
         libc.malloc_trim(0)
 
 
-@contextlib.contextmanager
-def connected(layout: ProcessLayout, accelerator: str, meeting: str | None) -> Iterator[Ranks]:
-    """Joins the other ranks, over gloo for tensors on the CPU and NCCL for those on GPUs."""
+def connect(layout: ProcessLayout, accelerator: str, rendezvous: Rendezvous | None) -> Ranks:
+    """Takes this rank's GPU, and joins the others: over gloo for tensors on the CPU, and NCCL on GPUs."""
     if accelerator == "cuda":
-        torch.cuda.set_device(layout.local_rank % torch.cuda.device_count())
-    if layout.size > 1:
+        torch.cuda.set_device(own_gpu(layout, torch.cuda.device_count()))
+    if rendezvous:
+        if rendezvous.interface:  # gloo would take the address of the host's name, and NCCL any interface
+            os.environ.setdefault("GLOO_SOCKET_IFNAME", rendezvous.interface)
+            os.environ.setdefault("NCCL_SOCKET_IFNAME", f"={rendezvous.interface}")
+        store = dist.TCPStore(
+            rendezvous.address,
+            rendezvous.port,
+            is_master=layout.leads,
+            timeout=PATIENCE,
+            wait_for_workers=False,
+            master_listen_fd=rendezvous.listener if layout.leads else None,
+        )
         backend = "cpu:gloo,cuda:nccl" if accelerator == "cuda" else "gloo"
         with _output_to_stderr():
-            dist.init_process_group(backend, meeting, PATIENCE, world_size=layout.size, rank=layout.rank)
-    try:
-        yield Ranks(**vars(layout))
-    finally:
-        if layout.size > 1:
-            dist.destroy_process_group()
+            dist.init_process_group(
+                backend, store=store, timeout=PATIENCE, world_size=layout.size, rank=layout.rank
+            )
+    return Ranks(**vars(layout))
+
+
+def own_gpu(layout: ProcessLayout, visible: int) -> int:
+    """Returns the index of a rank's GPU. NCCL needs one for each rank, and each to see those of its node."""
+    if not visible:
+        raise InputError(
+            f"accelerator=cuda, but torch finds no GPU on {socket.gethostname()}. "
+            "Ask for one, and check that torch is built for that node's driver."
+        )
+    if visible < layout.local_size:
+        raise InputError(
+            f"{socket.gethostname()} has {layout.local_size} ranks, but rank {layout.rank} sees "
+            f"{plural(visible, 'GPU')}. Ask for one for each rank and bind none, as with "
+            f"--gpus-per-node={layout.local_size} --gpu-bind=none."
+        )
+    return layout.local_rank
 
 
 @contextlib.contextmanager

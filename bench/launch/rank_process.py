@@ -5,13 +5,16 @@ import signal
 import socket
 import traceback
 from collections.abc import Callable
+from dataclasses import replace
 from types import ModuleType
 from typing import Any
 
 from bench.config.identity import Run
 from bench.config.process_layout import ProcessLayout
 from bench.errors import InputError, WorkError
-from bench.launch.process_setup import connected, tuned_process
+from bench.launch.failures import Failure
+from bench.launch.meeting import Rendezvous
+from bench.launch.process_setup import connect, tuned_process
 from bench.launch.signals import Stop
 from bench.metrics import USUAL_SCORES
 from bench.plugins.executed import running_only
@@ -33,20 +36,24 @@ from datamodules.errors import DataError
 from optimizers import OptimizerError
 from optimizers.process_group import process_group_on_demand
 
-FAILURE_NOTE = "failure.txt"  # the one file that other ranks write: why the first of them failed
+OnFailure = Callable[[Failure], None]
 
 
 def run_rank(
     run: Run,
     layout: ProcessLayout,
-    meeting: str | None,
+    rendezvous: Rendezvous | None,
     stop: Stop,
     on_progress: OnProgress | None,
     follow: Follow,
+    on_failure: OnFailure,
 ) -> dict[str, Any]:
-    """Returns the run's summary. Wrong input is raised, on every rank, before the folder is touched."""
-    folder = folder_of(run)
-    with connected(layout, run.placement.accelerator, meeting) as ranks, contextlib.ExitStack() as stack:
+    """Returns the run's summary. Wrong input is raised before the folder is touched.
+
+    `on_failure` hears at once of an exception that ends training, for the sake of ranks that wait.
+    """
+    folder, ranks = folder_of(run), connect(layout, run.placement.accelerator, rendezvous)
+    with contextlib.ExitStack() as stack:
         if len(set(ranks.gather(run.id))) > 1:
             raise InputError(
                 "The launcher's processes are the ranks of one run, but their settings or data differ. "
@@ -58,17 +65,18 @@ def run_rank(
         earlier = (folder.read_summary() or {}) if folder.checkpoint.exists() else {}
         stack.enter_context(tuned_process(run.placement, layout, earlier.get("environment", {})))
         with stop.at_once() if ranks.size == 1 else contextlib.nullcontext():
-            prepared = _on_all_ranks(ranks, lambda: _prepare(run, ranks))
-        lease = _on_all_ranks(ranks, lambda: Lease(folder.path) if ranks.leads else None)
+            prepared = _prepare(run, ranks)
+        ranks.gather(None)  # none has refused its input
+        lease = Lease(folder.path) if ranks.leads else None
         if lease:
             stack.callback(lease.release)
         stored = ranks.gather(folder.read_summary() if lease else None)[0]
         if stored and has_ended(run, stored):  # another process finished it while this one was loading
             return stored
         if lease:
-            (folder.path / FAILURE_NOTE).unlink(missing_ok=True)
             stack.enter_context(follow(folder, run.placement.wandb))
-        return _train_and_publish(Session(run, prepared, ranks, lease, lambda: stop.signal, on_progress))
+        session = Session(run, prepared, ranks, lease, lambda: stop.signal, on_progress)
+        return _train_and_publish(session, on_failure)
 
 
 def _prepare(run: Run, ranks: Ranks) -> PreparedRun:
@@ -103,20 +111,7 @@ def _prepared_by(engine: ModuleType, run: Run, ranks: Ranks) -> PreparedRun:
         return PreparedRun(lambda _: outcome, StepPlan(), USUAL_SCORES)
 
 
-def _on_all_ranks(ranks: Ranks, attempt: Callable[[], Any]) -> Any:
-    """Returns `attempt()`. If it fails on one rank it fails on all, so that none is left waiting."""
-    value, failure = None, None
-    try:
-        value = attempt()
-    except (InputError, WorkError) as error:
-        failure = error
-    for found in ranks.gather(failure):
-        if found:
-            raise found
-    return value
-
-
-def _train_and_publish(session: Session) -> dict[str, Any]:
+def _train_and_publish(session: Session, on_failure: OnFailure) -> dict[str, Any]:
     folder, ranks = session.folder, session.ranks
     if ranks.leads:
         log.append(folder.log, f"started on {socket.gethostname()} with {ranks.size} ranks")
@@ -130,6 +125,8 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
         if not folder.checkpoint.exists():
             session.publish(Outcome("running"))
         outcome = session.prepared.train(session)
+        if session.has_raised:
+            on_failure(Failure(outcome.status, outcome.details["cause"], ranks.rank))
         if outcome.status == "interrupted":
             name = signal.Signals(session.signal).name
             outcome.details |= {"signal": session.signal, "cause": f"stopped by {name}"}
@@ -138,7 +135,9 @@ def _train_and_publish(session: Session) -> dict[str, Any]:
         raise
     except Exception as raised:
         error = _as_input_error(raised) or raised
-        summary = _crash(session, error)
+        failure = Failure.of(error, session.run, ranks.rank)
+        on_failure(failure if isinstance(error, InputError) else replace(failure, kind="crashed"))
+        summary = _crash(session, error, failure.cause)
         if isinstance(error, InputError):
             raise error from None
     if ranks.leads:
@@ -155,18 +154,10 @@ def _as_input_error(error: Exception) -> InputError | None:
     return None
 
 
-def _crash(session: Session, error: Exception) -> dict[str, Any]:
-    """Logs an exception, and publishes the first rank's cause."""
-    run, folder, rank = session.run, session.folder, session.ranks.rank
-    note = folder.path / FAILURE_NOTE
-    cause = explain(error, tuple(run.configuration.files))
-    log.append(folder.log, f"rank {rank}: {''.join(traceback.format_exception(error))}")
-    with contextlib.suppress(OSError):
-        if rank:
-            with note.open("x") as file:
-                file.write(f"rank {rank}: {cause}")
-        else:  # the leader's own error may be no more than the echo of another rank's
-            cause = note.read_text() or cause
+def _crash(session: Session, error: Exception, cause: str) -> dict[str, Any]:
+    """Logs an exception, and publishes its cause."""
+    folder = session.folder
+    log.append(folder.log, f"rank {session.ranks.rank}: {''.join(traceback.format_exception(error))}")
     outcome = Outcome("crashed", details={"cause": cause})
     try:
         return session.publish(outcome)

@@ -1,126 +1,136 @@
-"""`devices=4`: starts a process for each rank, passes signals on, and ends them all if one dies.
+"""The process of one rank among several: how its supervisor starts it, and what it tells that supervisor.
 
 Lightning's own launcher would replay the whole command line in each child, be it a sweep or a user's script.
 """
 
-from __future__ import annotations
-
 import contextlib
-import json
+import ctypes
+import multiprocessing
 import os
-import socket
+import signal
 import subprocess
 import sys
-import tempfile
 import time
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from multiprocessing.connection import Connection
 
+from bench import tracking
 from bench.config.identity import Run
-from bench.config.process_layout import ProcessLayout, meeting_point
+from bench.config.process_layout import ProcessLayout
 from bench.config.settings import from_plain, to_plain
 from bench.errors import InputError, WorkError
-from bench.launch.attempt import ERROR_KINDS, as_rank, kind_of, not_started, record_crash
+from bench.launch.attempt import as_rank
+from bench.launch.failures import Failure
+from bench.launch.links import Link
+from bench.launch.meeting import Meeting, Rendezvous
 from bench.launch.signals import Stop
-from bench.processes import describe_exit, exit_with_parent, python_command
-from bench.results.files import write_json
-from bench.tracking import follow
+from bench.processes import exit_with_parent, python_command
+from bench.results import log
+from bench.results.folder import folder_of
+from bench.results.inputs import refuse_changed_inputs
+from bench.tracking.logs import Follow
 
-if TYPE_CHECKING:
-    from bench.training.session import OnProgress
-
-GRACE_SECONDS = 10  # for the other ranks to notice a death by themselves
-POLL_SECONDS = 0.05
-
-
-def supervise(run: Run, stop: Stop, on_progress: OnProgress | None) -> dict[str, Any]:
-    """Makes the run in a child process for each of this node's ranks, and returns its summary."""
-    with tempfile.TemporaryDirectory() as name, contextlib.ExitStack() as stack:
-        scratch = Path(name)
-        first, meeting, variables = _meeting(run, scratch)
-        write_json(scratch / "run.json", to_plain(run))
-        children = {}
-        for rank in range(first, first + run.placement.devices):
-            command = python_command(__name__, name, str(rank), meeting, str(os.getpid()))
-            children[rank] = subprocess.Popen(command, env=variables | dict(os.environ), stdout=2)
-            stack.callback(children[rank].wait)
-            stack.callback(children[rank].kill)
-        death = _watch(children, stop, scratch, on_progress)
-        stack.pop_all().close()
-        answer = scratch / f"answer.{first}"
-        return _conclude(run, stop, death, json.loads(answer.read_text()) if answer.exists() else None)
+PROGRESS_SECONDS = 0.05
+PR_SET_PDEATHSIG = 1
 
 
-def _meeting(run: Run, scratch: Path) -> tuple[int, str, dict[str, str]]:
-    """Returns this node's first rank, where the ranks meet, and the variables that they need."""
-    if run.placement.nodes == 1:
-        loopback = next(name for _, name in socket.if_nameindex() if name.startswith("lo"))
-        return 0, f"file://{scratch / 'store'}", {"GLOO_SOCKET_IFNAME": loopback}
-    if "NODE_RANK" not in os.environ:
-        raise InputError(
-            f"nodes={run.placement.nodes} needs this command on every node. Start it with torchrun or srun, "
-            "or set MASTER_ADDR, MASTER_PORT and NODE_RANK."
-        )
-    address, port = meeting_point()
-    return int(os.environ["NODE_RANK"]) * run.placement.devices, f"tcp://{address}:{port}", {}
+@dataclass
+class Child:
+    """A rank's process, seen from its supervisor. It sends `progress`, a `failure` and a `summary`."""
+
+    rank: int
+    pid: int
+    link: Link
+    status: Callable[[], int | None]  # None while it runs
+    has_answered: bool = False
+
+    def send_signal(self, number: int) -> None:
+        if self.status() is None:
+            os.kill(self.pid, number)
 
 
-def _watch(
-    children: dict[int, subprocess.Popen[bytes]], stop: Stop, scratch: Path, on_progress: OnProgress | None
-) -> str | None:
-    """Waits for the ranks. Returns how the first to die did, if one did."""
-    death, deadline, has_passed_on = None, float("inf"), False
-    while time.monotonic() < deadline:
-        statuses = {rank: child.poll() for rank, child in children.items()}
-        dead = {rank: status for rank, status in statuses.items() if status}
-        if dead and not death:
-            rank = min(dead, key=lambda rank: dead[rank])  # a kill before the errors that it caused
-            death, deadline = f"rank {rank} {describe_exit(dead[rank])}", time.monotonic() + GRACE_SECONDS
-        if None not in statuses.values():
-            break
-        if stop.signal and not has_passed_on:
-            has_passed_on = True
-            for child in children.values():
-                child.send_signal(stop.signal)
-        with contextlib.suppress(OSError, ValueError):
-            steps, total = map(int, (scratch / "progress").read_text().split())
-            if on_progress:
-                on_progress(steps, total)
-        time.sleep(POLL_SECONDS)
-    return death
+def start_afresh(run: Run, layout: ProcessLayout, rendezvous: Rendezvous) -> Child:
+    """Starts a rank in a new interpreter, which is safe even if this process has touched CUDA."""
+    ours, theirs = multiprocessing.Pipe()
+    listeners = [rendezvous.listener] if layout.leads and rendezvous.listener else []
+    with theirs:
+        command = python_command(__name__, str(theirs.fileno()), str(os.getpid()))
+        process = subprocess.Popen(command, stdout=2, pass_fds=[theirs.fileno(), *listeners])
+    link = Link(ours)
+    link.send({"run": to_plain(run), "layout": asdict(layout), "rendezvous": asdict(rendezvous)})
+    return Child(layout.rank, process.pid, link, process.poll)
 
 
-def _conclude(run: Run, stop: Stop, death: str | None, answer: dict[str, Any] | None) -> dict[str, Any]:
-    if answer and "error" in answer:
-        raise ERROR_KINDS[answer["kind"]](answer["error"])
-    if answer and not (death and answer["status"] == "crashed"):
-        return answer
-    if stop.signal and not answer:  # the signal reached a rank before it could listen
-        return not_started(run, stop)
-    return record_crash(run, death or "its processes exited with no result and no error message")
+def start_as_fork(run: Run, layout: ProcessLayout, meeting: Meeting, stop: Stop, follow: Follow) -> Child:
+    """Starts a rank in a fork, which has the imports and the signal handlers of this process."""
+    ours, theirs = multiprocessing.Pipe()
+    parent = os.getpid()
+
+    def work(inherited: Sequence[Link]) -> None:
+        _end_with_supervisor(parent)
+        for link in inherited:  # they must end when the supervisor does
+            link.close()
+        sys.stdout = sys.stderr = sys.__stderr__  # and not the progress bar's, whose thread is not here
+        _take_part(run, layout, meeting.rendezvous, stop, follow, Link(theirs))
+
+    process = multiprocessing.get_context("fork").Process(target=work, args=([*meeting.links, Link(ours)],))
+    with theirs:
+        process.start()
+    assert process.pid
+    return Child(layout.rank, process.pid, Link(ours), lambda: process.exitcode)
 
 
-def _run_child(scratch: Path, rank: int, meeting: str) -> None:
-    run = from_plain(Run, json.loads((scratch / "run.json").read_text()))
-    devices = run.placement.devices
-    layout = ProcessLayout(rank, devices * run.placement.nodes, rank % devices, devices)
+def _end_with_supervisor(supervisor: int) -> None:
+    """Ends this process when its supervisor dies. On Linux the kernel does it, whatever the rank waits in."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, ctypes.c_ulong(signal.SIGKILL))
+    exit_with_parent(supervisor)
 
-    with (
-        Stop().listening(then_ignore=True) as stop,
-        (scratch / "progress").open("ab+", buffering=0) as progress,
-    ):
 
-        def show(steps: int, total: int) -> None:
-            progress.truncate(0)
-            progress.write(f"{steps} {total}".encode())
+def _take_part(
+    run: Run, layout: ProcessLayout, rendezvous: Rendezvous, stop: Stop, follow: Follow, supervisor: Link
+) -> None:
+    has_failed, shown = False, 0.0
 
-        try:
-            answer = as_rank(run, layout, meeting, stop, show, follow)
-        except (InputError, WorkError) as error:
-            answer = {"error": str(error), "kind": kind_of(error)}
-        write_json(scratch / f"answer.{rank}", answer)
+    def on_progress(steps: int, total: int) -> None:
+        nonlocal shown
+        if steps == total or time.monotonic() - shown > PROGRESS_SECONDS:
+            shown = time.monotonic()
+            supervisor.send({"progress": [steps, total]})
+
+    def on_failure(failure: Failure) -> None:
+        nonlocal has_failed
+        has_failed = True
+        supervisor.send({"failure": asdict(failure)})
+
+    try:
+        refuse_changed_inputs(run.configuration)
+        shows = on_progress if layout.leads else None
+        summary = as_rank(run, layout, rendezvous, stop, shows, follow, on_failure)
+    except Exception as error:
+        on_failure(Failure.of(error, run, layout.rank))
+        if not isinstance(error, InputError | WorkError):
+            log.append(folder_of(run).log, f"rank {layout.rank}: {traceback.format_exc()}")
+    if has_failed:  # under NCCL, ending the process group would wait for peers that wait for this rank
+        with contextlib.suppress(OSError):
+            sys.stdout.flush()
+        os._exit(1)
+    supervisor.send({"summary": summary})
+    import torch.distributed as dist
+
+    if dist.is_initialized():
+        dist.destroy_process_group()
+
+
+def _serve(supervisor: Link) -> None:
+    with Stop().listening(then_ignore=True) as stop:
+        if orders := supervisor.receive(None):
+            layout, rendezvous = ProcessLayout(**orders["layout"]), Rendezvous(**orders["rendezvous"])
+            _take_part(from_plain(Run, orders["run"]), layout, rendezvous, stop, tracking.follow, supervisor)
 
 
 if __name__ == "__main__":
-    exit_with_parent(int(sys.argv[4]))
-    _run_child(Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3])
+    _end_with_supervisor(int(sys.argv[2]))
+    _serve(Link(Connection(int(sys.argv[1]))))

@@ -7,9 +7,9 @@ and what it leaves in modules, classes or torch's flags ends with it.
 import contextlib
 import json
 import os
+import select
 import signal
 import sys
-import time
 from typing import Any
 
 from bench.config.identity import Run
@@ -17,7 +17,7 @@ from bench.config.process_layout import launched_shape
 from bench.config.settings import from_plain
 from bench.launch.forks import Forks
 from bench.launch.signals import Stop
-from bench.launch.spawn import GRACE_SECONDS
+from bench.launch.supervisor import GRACE_SECONDS
 from bench.processes import exit_with_parent
 
 MARK = "adabench-worker "  # a cluster's prolog may write to the same stream
@@ -30,10 +30,10 @@ def serve(is_under_srun: bool) -> None:
     orders, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    is_rank = is_under_srun and bool(launched_shape())
+    is_silent = is_under_srun and bool(launched_shape()) and os.environ["SLURM_PROCID"] != "0"
 
     def reply(message: dict[str, Any]) -> None:
-        if not is_rank or os.environ["SLURM_PROCID"] == "0":
+        if not is_silent:
             with contextlib.suppress(BrokenPipeError):
                 print(MARK + json.dumps(message), file=replies, flush=True)
 
@@ -46,9 +46,10 @@ def serve(is_under_srun: bool) -> None:
                 _exit_likewise(answer["status"])
             # srun forwards output in small pieces, and a job reads the summary from the folder.
             reply(answer | {"summary": None} if is_under_srun else answer)
-            if is_rank and answer["kind"] == "crashed":  # srun then ends the ranks that wait for this one
-                time.sleep(GRACE_SECONDS)
-                os._exit(1)
+            has_failed = is_silent and answer["kind"] in ("refused", "failed")
+            if has_failed and not select.select([orders], [], [], GRACE_SECONDS)[0]:
+                # Rank 0 has not answered, so it never met this one. srun ends it once this one fails.
+                sys.exit(f"error: {answer['cause']}")
 
 
 def _exit_likewise(status: int) -> None:

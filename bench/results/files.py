@@ -1,15 +1,20 @@
 """Files that are whole or absent, and strict JSON."""
 
 import contextlib
+import errno
 import json
 import math
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 from bench.errors import WorkError
+
+STALE_RETRIES = 3
+
+Value = TypeVar("Value")
 
 
 @contextlib.contextmanager
@@ -42,6 +47,17 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def retrying_if_stale(read: Callable[[], Value]) -> Value:
+    """Returns `read()`, and calls it again if another host replaced the file meanwhile, as NFS reports."""
+    for _ in range(STALE_RETRIES):
+        try:
+            return read()
+        except OSError as error:
+            if error.errno != errno.ESTALE:
+                raise
+    return read()
 
 
 def write_json(path: Path, document: Any) -> None:

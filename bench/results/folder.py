@@ -15,7 +15,7 @@ from pydantic_core import from_json
 from bench.config.identity import Run
 from bench.errors import InputError
 from bench.metrics import Metrics, from_stored, to_stored
-from bench.results.files import replacing, to_json, write_json
+from bench.results.files import replacing, retrying_if_stale, to_json, write_json
 from bench.results.lease import live_owner
 from bench.results.migrations import FORMAT_1_METRICS
 from bench.wording import plural
@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 FORMAT = 2
 DONE = ("finished", "diverged")
 RAISED = "the optimizer raised an exception"  # how the cause of such a diverged run begins
+SILENT_DEATH = "its process died without a word"
 STATUSES = ("running", *DONE, "paused", "interrupted", "crashed", "pending")
 TRIAL_SEEDS = range(1_000_000_000, 1_000_010_000)  # of `tune`; its fresh seeds count from 0
 SUMMARY_TYPES = {
@@ -49,7 +50,7 @@ class CorruptError(InputError):
 def read_document(path: Path) -> dict[str, Any]:
     """Reads a JSON file of the results folder, unless its format is newer than this version."""
     try:
-        document = from_json(path.read_bytes())
+        document = from_json(retrying_if_stale(path.read_bytes))
         is_newer = document["format"] > FORMAT
     except (ValueError, KeyError, TypeError, RecursionError):
         raise CorruptError(f"{path} is damaged. Delete it, and run its command again.") from None
@@ -85,7 +86,7 @@ class RunFolder:
         if summary and summary["status"] == "running" and not live_owner(self.path):
             summary = self._stored_summary()  # it may have ended just now
             if summary and summary["status"] == "running":
-                summary |= {"status": "crashed", "cause": "its process died without a word"}
+                summary |= {"status": "crashed", "cause": SILENT_DEATH}
         if summary and summary["status"] not in DONE:
             for mark in self._marks():
                 number, step = map(int, mark.name.split(".")[1:])
@@ -133,7 +134,7 @@ class RunFolder:
         """Returns the metrics that the run declared when it started."""
         path = self.path / "metrics.json"
         try:
-            return from_stored((path if path.exists() else FORMAT_1_METRICS).read_bytes())
+            return from_stored(retrying_if_stale((path if path.exists() else FORMAT_1_METRICS).read_bytes))
         except (ValueError, TypeError, AttributeError):
             raise CorruptError(f"{path} is damaged. Delete its folder, and run its command again.") from None
 
@@ -143,7 +144,7 @@ class RunFolder:
     def read_history(self) -> list[dict[str, Any]]:
         path = self.path / "history.jsonl"
         try:
-            return [from_json(line) for line in path.read_bytes().splitlines()]
+            return [from_json(line) for line in retrying_if_stale(path.read_bytes).splitlines()]
         except FileNotFoundError:
             return []
         except ValueError:

@@ -67,6 +67,7 @@ class Session:
         self.folder, self.clock = folder_of(run), Clock(run.placement.accelerator)
         self._environment = describe_environment(run.placement, ranks) if lease else {}
         self.signal = 0  # the one that all ranks know of
+        self.has_raised = False  # if so, the other ranks may still be waiting for this one
         self.steps = 0
         self.planned_steps: int | None = None
         self.checkpoint_step: int | None = None
@@ -132,7 +133,7 @@ class Session:
         A rank that fails alone leaves the others in a collective operation, which raises once it is gone.
         They find its cause in the folder.
         """
-        note = self.folder.path / RAISED_NOTE
+        note, self.has_raised = self.folder.path / RAISED_NOTE, True
         if cause:
             log.append(self.folder.log, "".join(traceback.format_exception(error)))
             if self.ranks.size > 1:

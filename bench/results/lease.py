@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import socket
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -17,7 +18,7 @@ from typing import Any
 import psutil
 
 from bench.errors import WorkError
-from bench.results.files import writing
+from bench.results.files import retrying_if_stale, writing
 
 HEARTBEAT_SECONDS = 5
 SILENCE_SECONDS = 60  # less than the two minutes that Slurm holds a requeued job
@@ -37,7 +38,8 @@ def _this_process() -> dict[str, Any]:
 
 
 def _claims(folder: Path) -> list[Path]:
-    return sorted(folder.glob("owner.[0-9]*"), key=lambda path: int(path.suffix[1:]))
+    found = retrying_if_stale(lambda: list(folder.glob("owner.[0-9]*")))
+    return sorted(found, key=lambda path: int(path.suffix[1:]))
 
 
 def _is_running(pid: int) -> bool:
@@ -47,12 +49,27 @@ def _is_running(pid: int) -> bool:
         return False
 
 
+def _time_on_disk(folder: Path) -> float:
+    """Returns the time by the clock that stamps the folder's files, which may be a file server's."""
+    try:
+        with tempfile.TemporaryFile(dir=folder, prefix=".clock.") as file:
+            return os.fstat(file.fileno()).st_mtime
+    except OSError:  # a reader who may not write there has only this host's clock
+        return time.time()
+
+
+def _read_claim(claim: Path) -> tuple[str, float]:
+    """Returns its text, and the time of its last heartbeat."""
+    with claim.open() as file:  # opening makes NFS fetch fresh times
+        return file.read(), os.fstat(file.fileno()).st_mtime
+
+
 def _live_owner(claim: Path) -> str | None:
     try:
-        with claim.open() as file:  # opening makes NFS fetch fresh times
-            if time.time() - os.fstat(file.fileno()).st_mtime > SILENCE_SECONDS:
-                return None
-            owner = json.load(file)
+        text, last_beat = retrying_if_stale(lambda: _read_claim(claim))
+        if _time_on_disk(claim.parent) - last_beat > SILENCE_SECONDS:
+            return None
+        owner = json.loads(text)
     except FileNotFoundError:
         return None
     except ValueError:
@@ -118,7 +135,8 @@ class Lease:
     def check(self) -> None:
         """Raises `BusyError` if another process has taken over. Call it before each write."""
         with contextlib.suppress(FileNotFoundError):
-            if _claims(self._claim.parent)[-1:] == [self._claim] and self._claim.read_text() == self._content:
+            is_latest = _claims(self._claim.parent)[-1:] == [self._claim]
+            if is_latest and retrying_if_stale(self._claim.read_text) == self._content:
                 return
         raise BusyError(f"Run {self._claim.parent.name} was removed, or taken over by another process.")
 

@@ -1,9 +1,12 @@
 """One process at a time has a run, and `status` knows whether it lives."""
 
+import errno
+import itertools
 import json
 import os
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,9 +14,10 @@ import pytest
 from bench.cli import main
 from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
-from bench.results.lease import SILENCE_SECONDS, BusyError, Lease
+from bench.results.lease import SILENCE_SECONDS, BusyError, Lease, live_owner
 from bench.results.manifest import write_manifest
 from tests.running import Command, custom, only_folder, run
+from tests.tracking.folders import write_run
 from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("quick_plugins")
@@ -105,3 +109,28 @@ def test_status_tells_all_six_apart(tmp_path, capsys):
         assert words in table
     assert "torch.empty(2**50)" in ending[4].stderr  # the user's own line,
     assert "Traceback" not in ending[4].stderr  # and not our stack
+
+
+@pytest.mark.parametrize("skew", [-3600, 3600])
+def test_this_hosts_clock_does_not_decide_whether_an_owner_lives(tmp_path, monkeypatch, skew):
+    for name, silence in {"live": 0, "dead": SILENCE_SECONDS + 1}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "owner.1").write_text(json.dumps({"host": "node17", "pid": 1}))
+        age(tmp_path / name / "owner.1", silence)
+    monkeypatch.setattr(time, "time", lambda now=time.time: now() + skew)
+    assert (live_owner(tmp_path / "live"), live_owner(tmp_path / "dead")) == ("process 1 on node17", None)
+
+
+def test_a_stale_file_handle_is_opened_again(tmp_path, monkeypatch):
+    folder = write_run(tmp_path, status="running")
+    lease, is_stale, real_open = Lease(folder.path), itertools.cycle([True, False]), Path.open
+
+    def open_on_nfs(path, *arguments, **options):
+        if next(is_stale):
+            raise OSError(errno.ESTALE, "Stale file handle")
+        return real_open(path, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", open_on_nfs)
+    assert (folder.read_summary()["status"], len(folder.read_history())) == ("running", 3)
+    lease.release()
+    assert not list(folder.path.glob("owner.*"))

@@ -23,6 +23,7 @@ USER_VARIABLES = {
     f"WANDB_{name}"
     for name in (
         *("API_KEY", "IDENTITY_TOKEN_FILE", "CREDENTIALS_FILE", "CONFIG_DIR", "DIR", "ENTITY", "MODE"),
+        "INIT_TIMEOUT",
         *("BASE_URL", "APP_URL", "INSECURE_DISABLE_SSL", "HTTP_PROXY", "HTTPS_PROXY"),
         *("_EXTRA_HTTP_HEADERS", "X_EXTRA_HTTP_HEADERS", "_PROXIES"),
     )

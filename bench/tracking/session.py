@@ -2,8 +2,10 @@
 
 import itertools
 import logging.handlers
+import os
 import shutil
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,8 +23,9 @@ Mode = Literal["online", "offline", "disabled"]
 DIGEST = "adabench_digest"
 FOLDERS = r"(?<![\w.])[~.]*/(\S*/)?(?=\S)"  # of a path within a text
 LONGEST_PAUSE = 15
-# The client retries the id of a deleted run until its time is up, so the first try is short.
-INIT_SECONDS = (3, 10, 30, 60)
+# The client retries the id of a deleted run until its time is up, so the first try is the shortest.
+INIT_SECONDS = (float(os.environ.get("WANDB_INIT_TIMEOUT") or 15), 30, 60)
+IDS_ASKED = 4  # of each entry; one that was deleted on the server more often is sent again
 
 # By default a run carries the host, user, paths, git state, packages, console output and system metrics.
 PRIVATE: dict[str, Any] = {
@@ -115,12 +118,13 @@ class WandbSession:
                 file.write(logged.read_bytes())
         shutil.rmtree(run.settings.root_dir, ignore_errors=True)
 
-    def uploaded(self, settings: WandbSettings) -> set[str]:
-        """The digests of the entries that the project holds in full."""
+    def uploaded(self, settings: WandbSettings, ids: list[str]) -> set[str]:
+        """Returns the digests of those of these entries that the project holds in full."""
         api = wandb.Api()
+        names = [name for first in ids for name in itertools.islice(_ids(first), IDS_ASKED)]
         project = f"{settings.entity}/{settings.project}" if settings.entity else settings.project
         try:
-            runs = list(api.runs(project, per_page=200, lazy=False))
+            runs = list(api.runs(project, {"name": {"$in": names}}, per_page=200, lazy=False))
         except ValueError:  # the project does not exist yet
             return set()
         return {run.summary_metrics.get(DIGEST) for run in runs if run.state in ("finished", "failed")}
@@ -138,7 +142,7 @@ class WandbSession:
 
     def _init(self, entry: WandbRun, settings: WandbSettings, mode: Mode) -> wandb.Run:
         self._warnings.flush()
-        ids = itertools.chain([entry.id], (f"{entry.id}-{number}" for number in itertools.count(2)))
+        ids = _ids(entry.id)
         run_id, timeouts = next(ids), list(INIT_SECONDS)
         while True:
             try:
@@ -165,6 +169,12 @@ class WandbSession:
                     del timeouts[0]
                 else:
                     raise
+
+
+def _ids(first: str) -> Iterator[str]:
+    """Yields an entry's id, and those that take its place each time that it is deleted on the server."""
+    yield first
+    yield from (f"{first}-{number}" for number in itertools.count(2))
 
 
 def _media(path: Path) -> wandb.Table | wandb.Image:

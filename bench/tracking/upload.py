@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from bench.tracking.entries import WandbRun, quantile_entries, report_entry, run
 PATIENCE_SECONDS = 180
 MOST_CLIENTS = 4  # an upload is mostly waiting
 RUNS_A_CLIENT = 10
+ENTRIES_A_QUERY = 100  # a shared project may hold any number of other people's runs
 
 
 def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
@@ -32,13 +33,18 @@ def sync(results: Path, settings: WandbSettings) -> dict[str, Any]:
             first = loans.enter_context(borrowed())
             if not first.call("logged_in"):
                 raise InputError("You are not logged in to W&B. Run `wandb login`, then this command again.")
-            there = first.call("uploaded", settings, seconds=PATIENCE_SECONDS)
-            more = min((len(found.summaries) - len(there)) // RUNS_A_CLIENT, MOST_CLIENTS - 1)
-            clients = [first, *(loans.enter_context(borrowed()) for _ in range(more))]
-            for entry in _upload(clients, _lacking(_entries(results, found), there, unchanged), settings):
-                sent[entry.job_type] += 1
-                if sys.stderr.isatty():
-                    print(f"uploaded {entry.name}", file=sys.stderr)
+            clients, entries = [first], filter(None, _entries(results, found))
+            while batch := list(itertools.islice(entries, ENTRIES_A_QUERY)):
+                ids = [entry.id for entry in batch]
+                there = first.call("uploaded", settings, ids, seconds=PATIENCE_SECONDS)
+                unchanged.update(entry.job_type for entry in batch if entry.digest in there)
+                lacking = [entry for entry in batch if entry.digest not in there]
+                while len(clients) < min(1 + len(lacking) // RUNS_A_CLIENT, MOST_CLIENTS):
+                    clients.append(loans.enter_context(borrowed()))
+                for entry in _upload(clients, iter(lacking), settings):
+                    sent[entry.job_type] += 1
+                    if sys.stderr.isatty():
+                        print(f"uploaded {entry.name}", file=sys.stderr)
     except TrackingError as error:
         raise WorkError(
             f"W&B failed after {sent['train']} runs ({error}). Run sync again: it goes on from there."
@@ -65,16 +71,6 @@ def _entries(results: Path, found: Scan) -> Iterator[WandbRun | None]:
     if found.summaries:
         yield from quantile_entries(results, found)
     yield report_entry(results)
-
-
-def _lacking(
-    entries: Iterable[WandbRun | None], there: set[str], unchanged: Counter[str]
-) -> Iterator[WandbRun]:
-    for entry in filter(None, entries):
-        if entry.digest in there:
-            unchanged[entry.job_type] += 1
-        else:
-            yield entry
 
 
 def _upload(

@@ -19,6 +19,7 @@ def shared_server(tmp_path_factory):
         patch.setenv("WANDB_DIR", str(home))
         patch.setenv("NETRC", str(home / "netrc"))
         patch.setenv("WANDB_API_KEY", "a" * 40)
+        patch.setenv("WANDB_INIT_TIMEOUT", "3")  # some tests wait it out
         yield server
         client.close_idle()
     server.shutdown()

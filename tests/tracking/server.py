@@ -34,6 +34,7 @@ class Server(ThreadingHTTPServer):
     def reset(self):
         self.projects = defaultdict(dict)
         self.requests = []
+        self.listed = []  # the runs that it was asked to describe
         self.deleted = {}  # id: the HTTP status that refuses it
         self.fault = lambda path, body: None  # an HTTP status, or "hang"
 
@@ -85,14 +86,16 @@ class Server(ThreadingHTTPServer):
             "model": {"id": "1", "name": project, "entity": {"id": "1", "name": ENTITY}, "bucket": bucket}
         }
 
-    def Runs(self, project, **_):
+    def Runs(self, project, filters, **_):
         if not self.projects[project]:
             return {"project": None}
         nodes = [
             {"id": name, "name": name, "state": run.state, "summaryMetrics": json.dumps(run.summary)}
             | {"projectId": "1", "config": "{}", "systemMetrics": "{}", "sweepName": None}
             for name, run in self.projects[project].items()
+            if name in json.loads(filters).get("name", {}).get("$in", [name])
         ]
+        self.listed += [node["name"] for node in nodes]
         page = {"edges": [{"node": node, "cursor": ""} for node in nodes], "pageInfo": {"hasNextPage": False}}
         return {"project": {"runCount": len(nodes), "runs": page}}
 

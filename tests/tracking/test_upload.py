@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 from PIL import Image
@@ -10,6 +11,7 @@ from bench.results.folder import TRIAL_SEEDS
 from bench.results.lease import Lease
 from bench.tracking import upload
 from tests.tracking.folders import folder_of, offline_runs, write_run
+from tests.tracking.server import Stored
 
 AUTO = WandbSettings()
 
@@ -72,6 +74,27 @@ def test_many_runs_go_through_several_clients(tmp_path, server):
         write_run(tmp_path, seed)
     assert tracking.sync(tmp_path, AUTO)["uploaded"] == 11
     assert sorted(run.summary["test_loss"] for run in server.runs().values()) == list(range(1, 12))
+
+
+def test_a_shared_project_is_asked_only_for_our_own_runs_a_few_at_a_time(tmp_path, server, monkeypatch):
+    monkeypatch.setattr(upload, "ENTRIES_A_QUERY", 2)
+    server.projects["adabench"]["of-a-colleague"] = Stored(state="finished")
+    ours = {write_run(tmp_path, seed).path.name for seed in range(2)}
+    tracking.sync(tmp_path, AUTO)
+    server.requests.clear()
+    assert tracking.sync(tmp_path, AUTO)["unchanged"] == 2
+    assert ours < set(server.listed) and "of-a-colleague" not in server.listed
+    assert sum(b"query Runs" in request for request in server.requests) == 2
+
+
+def test_a_server_that_takes_four_seconds_over_a_new_run_is_asked_once(tmp_path, server, monkeypatch):
+    monkeypatch.delenv("WANDB_INIT_TIMEOUT")
+    delays = [4]
+    server.fault = lambda _, body: time.sleep(delays.pop()) if delays and b"UpsertBucket" in body else None
+    with tracking.follow(folder_of(tmp_path), AUTO):
+        write_run(tmp_path)
+    assert sum(b"query RunResumeStatus" in request for request in server.requests) == 1
+    assert [run.steps for run in server.runs().values()] == [[1, 2, 5]]
 
 
 def test_the_report_is_uploaded_as_tables_and_images_once(tmp_path, server):

@@ -1,14 +1,22 @@
-"""Arrays that are built once, however many processes ask for them at the same moment."""
+"""Arrays that are built once, however many processes ask for them at the same moment.
 
+The lock only saves work. Where it does not reach across hosts, each builder writes a file of its own.
+"""
+
+import contextlib
+import errno
+import fcntl
+import uuid
+import warnings
 import zipfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-from filelock import FileLock
 
 from datamodules import files
-from datamodules.errors import DataError
+
+READ_ONLY = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 Arrays = dict[str, np.ndarray]
 
@@ -16,20 +24,31 @@ Arrays = dict[str, np.ndarray]
 loads: list[Callable[[], object]] = []
 
 
-def fetch(key: str, build: Callable[[], Arrays]) -> Arrays:
-    """The arrays stored under `key`, built first if they are missing or damaged."""
+def fetch(key: str, build: Callable[[], Arrays], must_store: bool = False) -> Arrays:
+    """Returns the arrays stored under `key`, built first if they are missing or damaged.
+
+    If the cache is read-only, they are built for this process alone, unless it `must_store` them.
+    """
     path = files.cache_folder() / f"{key}.npz"
     if arrays := _read(path):
         return arrays
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(path.with_suffix(".lock")):
+        with _locked(path.with_suffix(".lock")):
             return _read(path) or _write(path, build())
     except OSError as error:
-        raise DataError(
-            f"cannot write the cache in {path.parent}: {error.strerror or error}; set ADABENCH_CACHE to a "
-            "writable folder with free space"
-        ) from error
+        if must_store or error.errno not in READ_ONLY:
+            raise files.unwritable_cache(error) from error
+        warnings.warn(str(files.unwritable_cache(error)), stacklevel=1)
+    return build()
+
+
+@contextlib.contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    with path.open("a") as file:
+        with contextlib.suppress(OSError):  # Lustre and NFS can be mounted without locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _read(path: Path) -> Arrays | None:
@@ -44,7 +63,7 @@ def _read(path: Path) -> Arrays | None:
 
 
 def _write(path: Path, arrays: Arrays) -> Arrays:
-    partial = path.with_suffix(".partial")
+    partial = path.with_suffix(f".{uuid.uuid4().hex}.partial")
     try:
         with zipfile.ZipFile(partial, "w") as archive:
             for name, array in arrays.items():
@@ -52,8 +71,14 @@ def _write(path: Path, arrays: Arrays) -> Arrays:
                     np.save(member, array, allow_pickle=False)
             archive.comment = _contents(archive)
         partial.replace(path)
+    except OSError:
+        if not _read(path):  # else another builder was faster, and has cleared this one's file away
+            raise
     finally:
         partial.unlink(missing_ok=True)
+    for leftover in path.parent.glob(f"{path.stem}.*partial"):
+        with contextlib.suppress(OSError):
+            leftover.unlink()
     return arrays
 
 

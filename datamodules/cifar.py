@@ -2,7 +2,6 @@
 
 import hashlib
 import pickle
-import socket
 import tarfile
 import warnings
 from collections.abc import Iterator
@@ -12,8 +11,9 @@ from typing import Any
 
 from datamodules import files, fingerprints
 from datamodules.errors import DataError
+from datamodules.progress import ProgressBar, no_bar
 
-DOWNLOAD_TIMEOUT_SECONDS = 20
+DOWNLOAD_TIMEOUT_SECONDS = 20  # a cluster's firewall often drops packets without an answer
 
 
 @dataclass(frozen=True)
@@ -91,24 +91,28 @@ def _verify(release: Release, copy: Path) -> None:
         _check(release, copy / name, files.md5(copy / name) if (copy / name).is_file() else None, published)
 
 
-def download(release: Release, folder: Path) -> Path:
-    from http.client import HTTPException
+def download(release: Release, folder: Path, bar: ProgressBar = no_bar) -> Path:
+    """Returns the release's archive in `folder`, after fetching what is missing of it."""
+    from datamodules import downloads  # planning does without the slow import of urllib
 
-    from torchvision.datasets.utils import download_url
-
-    # torchvision sets no timeout, and a cluster's firewall often drops packets without an answer.
-    timeout = socket.getdefaulttimeout()
-    socket.setdefaulttimeout(DOWNLOAD_TIMEOUT_SECONDS)
+    archive = folder / release.archive
     try:
-        download_url(release.url, folder, release.archive, release.md5)
-    except (OSError, HTTPException, RuntimeError) as error:
+        with bar(f"downloading {release.archive}", "kB") as show:
+            downloads.download(
+                release.url,
+                archive,
+                release.md5,
+                DOWNLOAD_TIMEOUT_SECONDS,
+                lambda done, total: show(done // 1000, total // 1000),
+            )
+    except downloads.DownloadError as error:
         raise DataError(
-            f"cannot download {release.url} ({error}); fetch that file on a machine with a network, put it "
-            "in a folder, and pass data=<folder>"
+            f"cannot download {release.url} ({error}); run the command again to go on, or fetch that file on "
+            "a machine with a network, put it in a folder, and pass data=<folder>"
         ) from error
-    finally:
-        socket.setdefaulttimeout(timeout)
-    return folder / release.archive
+    except OSError as error:
+        raise files.unwritable_cache(error) from error
+    return archive
 
 
 def read(release: Release, copy: Path) -> dict[str, dict[str, Any]]:

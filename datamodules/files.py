@@ -14,6 +14,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "adabench"
 
 
+def unwritable_cache(error: OSError) -> DataError:
+    return DataError(
+        f"cannot write the cache in {cache_folder()}: {error.strerror or error}; set ADABENCH_CACHE to a "
+        "writable folder with free space"
+    )
+
+
 def find(folder: Path, names: Collection[str]) -> Path | None:
     """The entry of `folder` that has one of these lower-case names, in any letter case."""
     found = sorted(path for path in folder.iterdir() if path.name.lower() in names)

@@ -7,6 +7,7 @@ import numpy as np
 from datamodules import cache, cifar, classfolders, files
 from datamodules.decoding import SIDE, decode
 from datamodules.errors import reading
+from datamodules.progress import ProgressBar, no_bar
 from datamodules.sources import Source
 
 VERSION = 1  # goes up when the arrays made from the same files change
@@ -18,12 +19,21 @@ Labelled = tuple[np.ndarray, np.ndarray]
 def load(source: Source) -> cache.Arrays:
     """`<split>_images` (uint8 [n, 32, 32, 3]), `<split>_labels`, and train's `mean` and `std`."""
     cache.loads.append(functools.partial(load, source))
-    return cache.fetch(f"images-{VERSION}-{source.fingerprint}", lambda: _build(source))
+    return cache.fetch(_key(source), lambda: _build(source))
 
 
-def _build(source: Source) -> cache.Arrays:
+def prepare(source: Source, bar: ProgressBar) -> None:
+    """Makes sure that `load` will find the arrays in the cache."""
+    cache.fetch(_key(source), lambda: _build(source, bar), must_store=True)
+
+
+def _key(source: Source) -> str:
+    return f"images-{VERSION}-{source.fingerprint}"
+
+
+def _build(source: Source, bar: ProgressBar = no_bar) -> cache.Arrays:
     with reading():
-        (images, labels), test = _read_cifar(source) if source.canonical else _read_class_folders(source)
+        (images, labels), test = (_read_cifar if source.canonical else _read_class_folders)(source, bar)
     held_out = _held_out(labels)
     splits = {
         "train": (images[~held_out], labels[~held_out]),
@@ -36,10 +46,10 @@ def _build(source: Source) -> cache.Arrays:
     return arrays
 
 
-def _read_cifar(source: Source) -> list[Labelled]:
+def _read_cifar(source: Source, bar: ProgressBar) -> list[Labelled]:
     release = cifar.RELEASES[source.dataset]
     copy = cifar.locate(release, source.folder) if source.folder else None
-    contents = cifar.read(release, copy or cifar.download(release, files.cache_folder()))
+    contents = cifar.read(release, copy or cifar.download(release, files.cache_folder(), bar))
     splits = []
     for names in (release.train, release.test):
         planes = np.concatenate([contents[name]["data"] for name in names]).reshape(-1, 3, SIDE, SIDE)
@@ -48,13 +58,15 @@ def _read_cifar(source: Source) -> list[Labelled]:
     return splits
 
 
-def _read_class_folders(source: Source) -> list[Labelled]:
+def _read_class_folders(source: Source, bar: ProgressBar) -> list[Labelled]:
     assert source.folder is not None
     splits = []
-    for entries in classfolders.entries(classfolders.listing(source.folder)).values():
+    for split, entries in classfolders.entries(classfolders.listing(source.folder)).items():
         images = np.empty((len(entries), SIDE, SIDE, 3), dtype=np.uint8)
-        for row, entry in enumerate(entries):
-            images[row] = decode(entry.path)
+        with bar(f"decoding {source.label}/{split}", "images") as show:
+            for row, entry in enumerate(entries):
+                images[row] = decode(entry.path)
+                show(row + 1, len(entries))
         splits.append((images, np.array([entry.label for entry in entries], dtype=np.int64)))
     source.check_unchanged()
     return splits

@@ -10,12 +10,14 @@ from typing import Any, TypeVar
 from bench.config.identity import Configuration, Run, digest
 from bench.config.settings import to_plain
 from bench.errors import InputError, WorkError
+from bench.launch.data import cached_sources, prepare_data
 from bench.results.files import write_json, writing
 from bench.sweeps.launcher import Launcher, OnProgress
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
 from bench.sweeps.study import Study
 from bench.wording import plural
+from datamodules.progress import ProgressBar
 from slurm import client, submissions
 from slurm.cluster import Cluster
 from slurm.scripts import Scripts, Shape
@@ -75,6 +77,11 @@ class Slurm(Launcher):
             texts.append(text)
             ids.append(f"<array_{part}>")
         return f"Slurm would get {work}.{doubt}", texts
+
+    def prepare(self, plan: Plan, study: Study, bar: ProgressBar) -> None:
+        if (sources := cached_sources(study.all_configurations())) and plan.missing():
+            client.require("sbatch")
+            prepare_data(sources, bar)
 
     def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:
         self._sweep, self._launches = self._sweep or plan.id, self._launches + 1

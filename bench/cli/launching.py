@@ -45,6 +45,7 @@ def carry_out(study: Study, launcher: Launcher, is_dry: bool) -> Result:
     progress, warner = Progress(study), Warner()
 
     def launch(plan: Plan) -> Launch:
+        launcher.prepare(plan, study, progress_bar)
         title = "fresh seeds" if progress.is_scoring else f"trials, round {len(progress.rounds) + 1}"
         with progress_bar(title if study.tuning else "sweep", "runs") as on_progress:
             return launcher.launch(plan, warner.early(plan.runs, on_progress), study)

@@ -10,6 +10,7 @@ from bench.config.resolve import resolve
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch
 from bench.sweeps.study import Study
+from datamodules.progress import ProgressBar
 
 OnProgress = Callable[
     [int, int, float], None
@@ -26,6 +27,9 @@ class Launcher(ABC):
     @abstractmethod
     def preview(self, plan: Plan, missing: list[Run], study: Study) -> tuple[str, list[str]]:
         """Returns what `launch` would do with a plan's `missing` runs, in a sentence, and its job scripts."""
+
+    def prepare(self, plan: Plan, study: Study, bar: ProgressBar) -> None:  # noqa: B027
+        """Does on the user's machine, before `launch`, what the study's runs should not spend time on."""
 
     @abstractmethod
     def launch(self, plan: Plan, on_progress: OnProgress, study: Study) -> Launch:

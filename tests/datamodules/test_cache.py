@@ -1,5 +1,9 @@
+import errno
+import os
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +86,37 @@ def test_where_the_cache_is(monkeypatch):
         assert files.cache_folder() == Path(expected)
         monkeypatch.delenv(variable)
     assert files.cache_folder() == Path("/home/.cache/adabench")
+
+
+def failing(number):
+    def fail(*_, **__):
+        raise OSError(number, os.strerror(number))
+
+    return fail
+
+
+@pytest.mark.parametrize("flock", [lambda *_: None, failing(errno.ENOSYS)], ids=["local", "unsupported"])
+def test_two_builders_that_no_lock_keeps_apart_both_succeed(cache_folder, monkeypatch, flock):
+    together, contents = threading.Barrier(2), cache._contents
+
+    def once_both_have_written(archive):
+        if archive.mode == "w":
+            together.wait()
+        return contents(archive)
+
+    monkeypatch.setattr("fcntl.flock", flock)
+    monkeypatch.setattr(cache, "_contents", once_both_have_written)
+    with ThreadPoolExecutor() as pool:
+        np.testing.assert_equal(list(pool.map(cache.fetch, ["key"] * 2, [ARRAYS.copy] * 2)), [ARRAYS] * 2)
+    np.testing.assert_equal(cache.fetch("key", pytest.fail), ARRAYS)
+    assert not list(cache_folder.glob("*.partial"))
+
+
+def test_a_read_only_cache_gives_what_it_has_and_the_rest_is_built_in_memory(monkeypatch):
+    cache.fetch("there", ARRAYS.copy)
+    monkeypatch.setattr(Path, "open", failing(errno.EROFS))
+    np.testing.assert_equal(cache.fetch("there", pytest.fail), ARRAYS)
+    with pytest.warns(UserWarning, match="Read-only file system; set ADABENCH_CACHE"):
+        np.testing.assert_equal(cache.fetch("missing", ARRAYS.copy), ARRAYS)
+    with pytest.raises(DataError, match="set ADABENCH_CACHE"):
+        cache.fetch("missing", ARRAYS.copy, must_store=True)

@@ -2,6 +2,7 @@ import dataclasses
 import functools
 import hashlib
 import pickle
+import re
 import socket
 import tarfile
 import threading
@@ -11,8 +12,10 @@ import numpy as np
 import pytest
 from torchvision.datasets import CIFAR10, CIFAR100
 
+from bench.sweeps.result import Launch
 from datamodules import cifar, pixels
 from datamodules.sources import DataError, identify
+from tests.sweeps.commands import call
 
 TORCHVISION = {"cifar10": CIFAR10, "cifar100": CIFAR100}
 PUBLISHED = dict(cifar.RELEASES)
@@ -135,3 +138,24 @@ def test_no_network_gives_one_line_that_says_what_to_do(monkeypatch, silent):
         with pytest.raises(DataError, match=r"^cannot download .* pass data=<folder>$"):
             pixels.load(identify("cifar10", None))
     assert socket.getdefaulttimeout() is None
+
+
+def test_data_is_cached_before_anything_is_submitted(name, served, tmp_path, cache_folder, monkeypatch):
+    cached_at_submission = []
+
+    def launch(*_):
+        cached_at_submission.append(len(list(cache_folder.glob("*.npz"))))
+        return Launch(jobs=["1"])
+
+    monkeypatch.setattr("slurm.client.require", lambda _: None)
+    monkeypatch.setattr("slurm.launcher.Slurm.launch", launch)
+    sweep = ("sweep", tmp_path / "results", f"task={name}", "launcher=slurm")
+    archive = served / cifar.RELEASES[name].archive
+    hidden = archive.rename(served / "hidden")
+    assert "cannot download" in call(*sweep).errors
+    assert not cached_at_submission and not (tmp_path / "results").exists()
+    hidden.rename(archive)
+    assert re.search(rf"downloading {archive.name}: (\d+)/\1 kB", call(*sweep).errors)
+    assert cached_at_submission == [1]
+    monkeypatch.setattr(pixels, "_build", pytest.fail)
+    assert len(pixels.load(identify(name, None))["test_labels"]) == 20

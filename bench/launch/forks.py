@@ -19,6 +19,7 @@ from bench.launch.failures import kind_of
 from bench.launch.signals import Stop
 from bench.processes import exit_with_parent, import_without_gc
 from bench.results.folder import folder_of
+from bench.results.log import silence_torch
 from datamodules.errors import DataError
 
 POLL_SECONDS = 0.05
@@ -43,6 +44,7 @@ class Forks:
         self._preparations: list[Callable[[], object]] = []  # what the last fork had to do for itself
         # A process that has touched CUDA cannot fork. With this, asking for a GPU does not touch it.
         os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+        silence_torch()
 
     def make(self, run: Run) -> Message:
         """Returns how the run ended. Its `kind` is a status, busy, refused, failed, or exit if it died."""

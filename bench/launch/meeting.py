@@ -16,6 +16,7 @@ from bench.errors import InputError, WorkError
 from bench.launch.links import Link
 from bench.launch.meeting_point import LOOPBACK, MeetingPoint, meeting_point
 from bench.processes import import_without_gc
+from bench.results.log import silence_torch
 
 ARRIVAL_SECONDS = 600  # nodes may be started by hand, or import from a slow disk
 GREETING_SECONDS = 2
@@ -129,7 +130,7 @@ def _torchrun_store(point: MeetingPoint) -> Any:
     """Returns the store with which torchrun occupies MASTER_PORT, if it does. It can tell of another port."""
     if os.environ.get("TORCHELASTIC_USE_AGENT_STORE") != "True":
         return None
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    silence_torch()
     dist = import_without_gc("torch.distributed")
     store = dist.TCPStore(point.address, point.ports[0], timeout=timedelta(seconds=ARRIVAL_SECONDS))
     return dist.PrefixStore("adabench", store)

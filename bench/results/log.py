@@ -19,10 +19,15 @@ def append(log: Path, text: str) -> None:
         file.write(f"{datetime.now().astimezone():%Y-%m-%d %H:%M:%S %z} {text.rstrip()}\n")
 
 
+def silence_torch() -> None:
+    """Keeps the warnings of torch's C++ code off the terminal. It works only before torch is imported."""
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+
+
 @contextlib.contextmanager
 def capturing_warnings(log: Path) -> Iterator[None]:
     """Sends warnings to the log, and silences the libraries' own logging."""
-    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
+    silence_torch()
 
     def show(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
         append(log, f"{category.__name__}: {message}")

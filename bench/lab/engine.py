@@ -67,10 +67,8 @@ def _train(batch: Batch, session: Session) -> Outcome:
         times.note(evaluated)
         session.advance(batch.progress, steps)
         if pauses := batch.can_pause and session.should_pause(len(times.spans)):
-            session.history, session.training_seconds_at = (
-                _history(batch, session.prepared.declared),
-                times.seconds_at(),
-            )
+            session.history = _history(batch, session.prepared.declared)
+            session.training_seconds_at = times.seconds_at()
         keeps = session.steps == steps and session.run.placement.checkpoint.keep
         if session.should_save() or keeps or pauses:
             session.save({"batch": batch.state_dict(), "spans": times.spans})

@@ -21,7 +21,7 @@ from bench.training.collectives import Ranks
 from bench.wording import plural
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
-PATIENCE = timedelta(days=1)  # for a slow rank. The supervisors notice one that has failed or is cut off
+PATIENCE = timedelta(hours=1)  # for a slow rank. The supervisors notice one that has failed or is cut off
 
 
 @contextlib.contextmanager

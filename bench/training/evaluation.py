@@ -30,22 +30,25 @@ def evaluate(parts: RunParts, split: Split, warnings: list[str] | None = None) -
     """
     task, ranks = parts.task, parts.ranks
     ranks.share_from_leader(list(task.buffers()))
-    seed_all(stream(0, "evaluation"), parts.device, parts.generators)
     is_shared_out = not holds_metrics(task)
     declared = {name.removeprefix("val_") for name in task.declared_scores() if name.startswith("val_")}
-    with (
-        contextlib.nullcontext() if is_shared_out else untouched(task),
-        in_evaluation_mode(task),
-        contextlib.closing(WholeSplit(task, declared)) as whole,
-    ):
+
+    def means_of_a_pass() -> dict[str, float]:
+        seed_all(stream(0, "evaluation"), parts.device, parts.generators)
         sums: dict[str, torch.Tensor] = {}
         carry: Carry = ()
         for batch in parts.data.evaluation(split, *((ranks.rank, ranks.size) if is_shared_out else (0, 1))):
             more, carry = task.score_sums(batch, carry)
             sums |= {name: sums.get(name, 0) + value for name, value in whole.without_metrics(more).items()}
         own = {name: value.item() for name, value in sums.items()}
-        means = _means(ranks.gather(own) if is_shared_out else [own], split)
-        means |= whole.scores(means)
+        return _means(ranks.gather(own) if is_shared_out else [own], split)
+
+    with (
+        contextlib.nullcontext() if is_shared_out else untouched(task),
+        in_evaluation_mode(task),
+        contextlib.closing(WholeSplit(task, declared)) as whole,
+    ):
+        means = whole.scores(means_of_a_pass)
     if warnings is not None:
         warnings += whole.warnings
     scores = task.final_scores(means if is_shared_out else ranks.gather(means)[0])

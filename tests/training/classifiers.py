@@ -5,7 +5,13 @@ from torch import nn
 from torch.nn.functional import binary_cross_entropy_with_logits
 from torch.utils.data import TensorDataset
 from torchmetrics import MetricCollection, SumMetric
-from torchmetrics.classification import BinaryAUROC, BinaryF1Score, MulticlassF1Score
+from torchmetrics.classification import (
+    BinaryAUROC,
+    BinaryF1Score,
+    BinaryPrecision,
+    BinaryRecall,
+    MulticlassF1Score,
+)
 
 from bench.tasks import Task
 
@@ -83,16 +89,44 @@ class AlsoInTraining(Returns):
         return {"trained on": self.examples.compute()}
 
 
+class Derives(Returns):
+    """Makes numbers from its metrics, in each way. All of them are F1, or 100 times that."""
+
+    metrics = dict.fromkeys(("f1", "item", "harmonic", "running", "formula", "beside"), "max")  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        self.first, self.second, self.third = BinaryF1Score(), BinaryF1Score(), BinaryF1Score()
+        self.both = MetricCollection({"p": BinaryPrecision(), "r": BinaryRecall()})
+
+    def scores(self, batch):
+        judged = self.judged(batch)
+        p, r = self.both(*judged).values()
+        self.second.update(*judged)
+        self.third.update(*judged)
+        return {
+            "loss": self.loss(batch),
+            "f1": 100 * self.f1(*judged),
+            "item": (value := self.first(*judged)).item(),
+            "beside": value,
+            "harmonic": 2 * p * r / (p + r),
+            "running": self.second.compute(),
+            "formula": 100 * self.third,
+        }
+
+
 class Mistaken(Returns):
-    def __init__(self, how="item"):
+    def __init__(self, how="plain"):
         super().__init__()
         self.how, self.other, self.classes = how, BinaryF1Score(), MulticlassF1Score(2, average=None)
 
     def scores(self, batch):
         chances, labels = self.judged(batch)
         ways = {
-            "item": lambda: self.f1(chances, labels).item(),
-            "scaled": lambda: 100 * self.other(chances, labels),
+            "plain": lambda: self.f1.update(chances, labels) or 0.99,
+            "state": lambda: self.other.update(chances, labels) or self.other.tp.sum(),
+            "twice": lambda: self.f1(chances, labels) - self.f1(1 - chances, labels),
+            "reset": lambda: self.f1.reset() or 100 * self.f1(chances, labels),
             "fresh": lambda: BinaryF1Score(),
             "empty": lambda: self.f1,
             "classes": lambda: self.classes(chances.round(), labels),

@@ -83,7 +83,9 @@ def test_a_checkpoint_holds_no_scored_example(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (words("Mistaken", "task.how=item"), "plain number.*Return the torchmetrics object itself"),
+        (words("Mistaken", "task.how=plain"), "plain number.*Return the torchmetrics object itself"),
+        (words("Mistaken", "task.how=twice"), "two values from self.f1 on one batch"),
+        (words("Mistaken", "task.how=reset"), "leave out reset"),
         (words("Mistaken", "task.how=fresh"), "does not hold. Make it once in __init__"),
         (words("Mistaken", "task.how=empty"), "Call its update"),
         (words("Mistaken", "task.how=classes"), "'f1' is not one number"),
@@ -95,8 +97,17 @@ def test_what_would_give_a_wrong_score_is_refused(tmp_path, arguments, message):
         run(tmp_path, *arguments)
 
 
-def test_a_number_made_from_a_metric_is_warned_of(tmp_path):
-    (warning,) = run(tmp_path, *words("Mistaken", "task.how=scaled"))["warnings"]
+def test_a_number_made_from_a_metric_is_that_of_the_whole_split(tmp_path):
+    summary = run(tmp_path, *words("Derives"))
+    assert "warnings" not in summary
+    factors = {"f1": 100, "item": 1, "beside": 1, "harmonic": 1, "running": 1, "formula": 100}
+    for split in ("val", "test"):
+        found = [summary["metrics"][f"{split}_{name}"] / factor for name, factor in factors.items()]
+        assert found == pytest.approx([by_hand(tmp_path)[f"{split}_f1"]] * 6, abs=1e-6)
+
+
+def test_a_number_made_from_the_state_of_a_metric_is_warned_of(tmp_path):
+    (warning,) = run(tmp_path, *words("Mistaken", "task.how=state"))["warnings"]
     assert "updates self.other and does not return it" in warning
 
 

@@ -11,6 +11,7 @@ from bench.errors import InputError
 from bench.lab.problem import SETTINGS, Problem
 from bench.lab.problem_checks import check_problem
 from bench.plugins.signatures import declared_settings
+from bench.plugins.unread import refuse_unread
 from bench.seeding import forked_globals, seed_globals
 from datamodules.streams import stream
 from optimizers.loading import load_object
@@ -37,15 +38,14 @@ def create_problem(source: str, settings: dict[str, Any], steps: int) -> Problem
     kind = load_fixed(source)
     length = {"steps": steps} if "steps" in inspect.signature(kind).parameters else {}
     with fixed_draws("problem"):
-        problem = kind(**length, **settings)
-    if "width" not in vars(problem):
-        raise InputError(f"{kind.__name__}.__init__ must call super().__init__(), with its start and facts.")
-    return problem.requires_grad_(False)
+        problem: Problem = kind(**length, **settings)
+    return problem.finish()
 
 
 def describe_problem(source: str) -> dict[str, Any]:
     """Returns the fields of a plug-in problem's `TaskSpec`, once it has passed the checks at its defaults."""
     kind = load_object(source)
+    refuse_unread(kind, Problem, optional=["diagnostics"])
     recipe, arguments = RECIPE | kind.recipe, _arguments(kind)
     if not arguments["required"]:
         problem, again = (create_problem(source, arguments["settings"], recipe["steps"]) for _ in range(2))

@@ -94,6 +94,23 @@ class Problem(nn.Module):
         self.width = self.dim  # the most numbers that one seed needs in one tensor
         self._added = CoordinateNoise(self.dim, self.noise, self.distribution)
         self.facts = self._completed(facts or self.facts)
+        self._built_from = {name: getattr(self, name) for name in ("start", *SETTINGS)}
+
+    def finish(self) -> Self:
+        """Follows a subclass's `__init__`. Takes facts that it set late, and refuses late settings."""
+        kind = type(self).__name__
+        if "_built_from" not in vars(self):
+            raise InputError(f"{kind}.__init__ must call super().__init__(), with its start and facts.")
+        for name, used in self._built_from.items():
+            if (now := getattr(self, name)) is not used and not (
+                isinstance(now, int | float | str) and now == used
+            ):
+                raise InputError(
+                    f"{kind} sets self.{name} after super().__init__(), which is too late. Pass it on, as in "
+                    f"super().__init__({name}=…), or rename it if it means something else."
+                )
+        self.facts = self._completed(self.facts)
+        return self.requires_grad_(False)
 
     def _as_point(self, start: Any) -> Tensor:
         point = torch.as_tensor(start, dtype=torch.float32).detach()
@@ -106,6 +123,8 @@ class Problem(nn.Module):
 
     def _completed(self, facts: Facts) -> Facts:
         """Adds what follows from the class: whether it projects, and the constants of added noise."""
+        if not isinstance(facts, Facts):
+            raise InputError(f"{type(self).__name__} has facts = {facts}. Write Facts(smoothness=…).")
         is_added = not self.defines("sample", "sampled_f", "sampled_value", "sampled_gradient")
         known = self._added.facts if is_added else {}
         missing = {name: value for name, value in known.items() if getattr(facts, name) == math.inf}

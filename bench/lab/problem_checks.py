@@ -15,7 +15,18 @@ from bench.plugins.tracebacks import explain
 
 ROWS = 24
 AGREEMENT = 1e-3  # of two ways to compute one vector, relative to its norm
+REPEATING = 1e-6  # of one way, twice: threads may add in another order
 ONE_POINT_FORMS = {"value": "f", "gradient": "grad", "sampled_value": "sampled_f"}
+IN_TORCH = "must be written in torch's operations"
+ADVICE = {  # by words in torch's message
+    "control flow": f"{IN_TORCH}, with torch.where for an `if` on x",
+    "random operation": "must draw no random numbers. Set `noise`, or define sampled_f(x, sample)",
+    "vmap": f"{IN_TORCH}, with no math, float() or torch.tensor() on x",
+    "have storage": f"{IN_TORCH}, with no NumPy. Convert an array by torch.tensor(array).float()",
+    "dtype": "gets x in float32. Convert its other tensors by .float()",
+    "scalar type": "gets x in float32. Convert its other tensors by .float()",
+    "does not require grad": "must let autograd follow x, with no detach()",
+}
 
 
 def check_problem(problem: Problem, batch_size: int = 1) -> None:
@@ -25,15 +36,13 @@ def check_problem(problem: Problem, batch_size: int = 1) -> None:
     try:
         _check_start(problem)
         _check_rows(problem, x, keys[0])
+        _check_sample(problem, x, problem.sample(keys[0]))
         _check_forms(problem, x, problem.sample(keys[0]))
         _check_gradients(problem, x, problem.sample(keys[0]))
     except RuntimeError as error:
-        if "vmap" not in str(error):
-            raise
-        raise InputError(
-            f"{type(problem).__name__} must be written in torch's operations, with torch.where for an `if` "
-            f"on x, and with no random draws. {explain(error)}"
-        ) from None
+        for advice in (advice for words, advice in ADVICE.items() if words in str(error)):
+            raise InputError(f"{type(problem).__name__} {advice}. {explain(error)}") from None
+        raise
     if batch_size > 1:
         _check_affine(problem, x, problem.sample(keys[0]), problem.sample(keys[1]))
     check_facts(problem)
@@ -80,6 +89,25 @@ def _check_rows(problem: Problem, x: Tensor, keys: Tensor) -> None:
             alone = torch.cat([call(*pair) for pair in zip(x.split(1), keys.split(1), strict=True)])
             if _disagreement(together, alone) is not None:
                 raise _mixes_seeds(problem, method)
+
+
+def _check_sample(problem: Problem, x: Tensor, sample: Tensor) -> None:
+    """All randomness must come from the sample: one call serves many seeds, which would share any other."""
+    name = type(problem).__name__
+    is_added = not problem.defines("sampled_f", "sampled_value", "sampled_gradient")
+    if is_added and sample.shape[1:] not in ((1,), x.shape[1:]):
+        raise InputError(
+            f"{name}.sample gives a seed shape {list(sample.shape[1:])}, which is added to a gradient of "
+            f"shape [{problem.dim}]. Return that shape, or define sampled_f(x, sample)."
+        )
+
+    def results() -> list[Tensor]:
+        gradient = problem.gradient(x)
+        return [problem.value(x), gradient, problem.sampled_gradient(x, sample, gradient)]
+
+    for first, second in zip(results(), results(), strict=True):
+        if _disagreement(first, second, within=REPEATING) is not None:
+            raise InputError(f"{name} gives two results at one point. It {ADVICE['random operation']}.")
 
 
 def _mixes_seeds(problem: Problem, method: str) -> InputError:
@@ -134,9 +162,9 @@ def _check_affine(problem: Problem, x: Tensor, first: Tensor, second: Tensor) ->
         )
 
 
-def _disagreement(a: Tensor, b: Tensor, size: Tensor | None = None) -> int | None:
+def _disagreement(a: Tensor, b: Tensor, size: Tensor | None = None, within: float = AGREEMENT) -> int | None:
     """Returns the row in which the two differ most, if that is by more than rounding."""
     a, b = (each.reshape(len(each), -1).double() for each in (a, b))
     size = norms(b) if size is None else size
-    excess = (norms(a - b) - AGREEMENT * (size + size.nanmedian())).nan_to_num(0)
+    excess = (norms(a - b) - within * (size + size.nanmedian())).nan_to_num(0)
     return int(excess.argmax()) if excess.max() > 0 else None

@@ -19,7 +19,7 @@ from bench.theory import estimates
 from bench.theory.bound_panels import mean_panel, quantile_panels
 from bench.theory.claim import Claim, met_in_all, met_in_any
 from bench.theory.estimates import Array
-from bench.theory.findings import BoundCheck, Conditions, Finding, deciding, unmet
+from bench.theory.findings import BoundCheck, Conditions, Estimate, Finding, deciding, unmet
 from bench.theory.givens import Givens
 from bench.theory.paths import Metrics, Paths, run_paths
 from bench.wording import plural
@@ -29,6 +29,7 @@ Terms = dict[str, float]
 SURE = 0.9999  # that a violation is no accident of the seeds. A tight bound lies inside the interval
 ULP = 2.0**-22  # a few units in float32's last place
 TRIVIAL = "The bound is above what any optimizer would score, so no optimizer could break it."
+LOST = "The left-hand side rounds to 0 in float32, and the bound is too small to tell. Use a smaller T."
 UNSURE = "Above the bound, but by no more than chance or float32's rounding could explain."
 
 
@@ -41,6 +42,7 @@ class Horizon:
     comparisons: list[BoundCheck]  # of the mean, or of each quantile
     is_telling: bool  # whether the bound is below the trivial one
     is_unsure: bool  # whether a comparison is above its bound, but not surely
+    is_lost: bool = False  # whether one is below it only by rounding to 0. It is then not telling
 
 
 class Bound(Claim):
@@ -173,24 +175,27 @@ class Bound(Claim):
             raise InputError(
                 f"{type(self).__name__}.left is {values[seed]} on seed {seed}. Make it a number."
             )
-        comparisons, is_telling, is_unsure = [], False, False
+        comparisons, is_telling, is_unsure, is_lost = [], False, False, False
         for delta, own in self.each_delta(k).items():
             bound, widest = (sum(self.terms(each).values()) for each in (own, own.at(s=0.5)))
-            measured = estimates.mean(values) if delta is None else estimates.upper_quantile(values, delta)
+            measured = _estimate(values, delta)
             limit = math.inf if self.open_constant else widest
             check = BoundCheck(self.what(delta, run.steps), measured, bound, limit)
             if check.outcome == "violated":
-                least = self._least_sides(run, k, rehearsal, values)
+                least = np.minimum(*self._exact_sides(run, k, rehearsal, values))
                 if estimates.lower_bound(least, delta, SURE) <= max(bound, widest):
                     check, is_unsure = replace(check, refuted_above=math.inf), True
+            elif check.outcome == "holds" and measured.value <= 0:
+                most = np.maximum(*self._exact_sides(run, k, rehearsal, values))
+                is_lost |= _estimate(most, delta).value > bound
             comparisons.append(check)
-            is_telling |= widest < self.trivial(
-                own
-            )  # at the paths' own s it rises with a bad rule's gradients
-        return Horizon(run, k, comparisons, is_telling, is_unsure)
+            # At the paths' own s, the bound would rise with a bad rule's gradients.
+            is_telling |= widest < self.trivial(own)
+        is_lost &= all(each.outcome == "holds" for each in comparisons)
+        return Horizon(run, k, comparisons, is_telling and not is_lost, is_unsure, is_lost)
 
-    def _least_sides(self, run: Paths, k: Givens, rehearsal: Paths, values: Array) -> Array:
-        """Returns the least that each side could be in exact arithmetic.
+    def _exact_sides(self, run: Paths, k: Givens, rehearsal: Paths, values: Array) -> list[Array]:
+        """Returns two values between which each side would lie in exact arithmetic.
 
         Rounding adds up over the steps, and stops a metric from falling far below its size at the start.
         """
@@ -204,16 +209,16 @@ class Bound(Claim):
             return self.sides(Metrics(list(run.columns), column), k, run.finished)
 
         # A side that such a change leaves undefined, as the root of a negative number, is as good as 0.
-        ends = [np.where(np.isnan(end), np.minimum(values, 0), end) for end in (moved(-1), moved(1))]
-        return np.minimum(*ends)
+        return [np.where(np.isnan(end), np.minimum(values, 0), end) for end in (moved(-1), moved(1))]
 
     def conclude(self, horizons: list[Horizon], conditions: Conditions) -> Finding:
         """Returns the finding, whose outcome is the worst at any T where the bound is not trivial."""
         telling = [each for horizon in horizons if horizon.is_telling for each in horizon.comparisons]
         comparisons = [each for horizon in horizons for each in horizon.comparisons]
         shown = deciding(telling) if telling else comparisons[-1]
+        untold = LOST if any(each.is_lost for each in horizons) else TRIVIAL
         outcome, reason = (
-            (shown.outcome, self._reason(shown, horizons)) if telling else ("inconclusive", TRIVIAL)
+            (shown.outcome, self._reason(shown, horizons)) if telling else ("inconclusive", untold)
         )
         if diverged := max(int((~each.run.finished).sum()) for each in horizons):
             reason += f" {plural(diverged, 'seed')} diverged, which counts as the worst value."
@@ -236,7 +241,10 @@ class Bound(Claim):
     def _reason(self, shown: BoundCheck, horizons: list[Horizon]) -> str:
         if shown.outcome == "holds":
             telling = sum(each.is_telling for each in horizons)
-            return f"Below the bound at each T where that is not trivial ({telling} of {len(horizons)})."
+            lost = " or lost in rounding" * any(each.is_lost for each in horizons)
+            return (
+                f"Below the bound at each T where that is not trivial{lost} ({telling} of {len(horizons)})."
+            )
         if shown.outcome == "violated":
             at_half = f", even with s = ½, where it is {shown.refuted_above:.3g}"
             return f"Above the bound{at_half * (shown.refuted_above != shown.bound)}."
@@ -251,6 +259,10 @@ class Bound(Claim):
             )
             return f"The quantiles' intervals need {needed:,} seeds."
         return "The interval contains the bound. More seeds would narrow it."
+
+
+def _estimate(values: Array, delta: float | None) -> Estimate:
+    return estimates.mean(values) if delta is None else estimates.upper_quantile(values, delta)
 
 
 def _named(bound: Any) -> dict[Any, Any]:

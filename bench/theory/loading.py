@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from bench.errors import InputError, WorkError
 from bench.lab.building import load_fixed
 from bench.plugins.tracebacks import explain
+from bench.plugins.unread import refuse_unread
 from bench.theory.claim import Claim
 from bench.theory.setups import Setup
 from optimizers.errors import OptimizerError
@@ -29,8 +30,9 @@ def load_claim(source: str) -> Claim:
     """Returns the claim that `file.py:Name` names, be that a class or an instance."""
     with in_one_line():
         found = load_fixed(source)
-        if not issubclass(found if inspect.isclass(found) else type(found), Claim):
+        if not issubclass(kind := found if inspect.isclass(found) else type(found), Claim):
             raise InputError(f"{source} is not a claim. Subclass bench.theory.Bound.")
         if not isinstance(getattr(found, "setup", None), Setup):
             raise InputError(f"{source} needs setup = Setup(problem, settings, optimizer, hyperparameters).")
+        refuse_unread(kind, Claim)
         return found if isinstance(found, Claim) else found()

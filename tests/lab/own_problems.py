@@ -1,8 +1,12 @@
 """Problems as users write them, right and wrong."""
 
+import math
+
+import numpy as np
 import torch
 
-from bench.lab import Problem
+from bench.lab import Facts, Problem
+from bench.lab.noise import gaussian
 from bench.lab.problems.nonconvex import Nonconvex
 
 
@@ -103,3 +107,65 @@ class Hidden(Nonconvex):
 
     def f(self, x):
         return x.square().sum()
+
+
+class LateNoise(Bowl):
+    def __init__(self, noise=1.0):
+        super().__init__()
+        self.noise = noise
+
+
+class LateFacts(Bowl):
+    def __init__(self, dim=4):
+        super().__init__(dim=dim, noise=0.5)
+        self.dim, self.facts = dim, Facts(smoothness=1)
+
+    def project(self, x):
+        x.clamp_(-1, 1)
+
+
+class OtherWord(Bowl):
+    def stochastic_gradient(self, x):
+        return x + torch.randn_like(x)
+
+
+class NumpyNoise(Bowl):
+    def __init__(self):
+        super().__init__()
+        self.rng = np.random.default_rng(0)
+
+    def sampled_f(self, x, sample):
+        return self.f(x) + 1e-2 * self.rng.normal() * x.sum()
+
+
+class FlatSample(Bowl):
+    def sample(self, keys):
+        return gaussian(keys, 1)[:, 0]
+
+
+class InNumpy(Problem):
+    def f(self, x):
+        return np.linalg.norm(x)
+
+
+class InMath(Problem):
+    def f(self, x):
+        return math.log1p(x @ x)
+
+
+class DoubleMatrix(Problem):
+    def f(self, x):
+        return x @ torch.from_numpy(np.eye(10)) @ x
+
+
+class FactsAsDict(Bowl):
+    facts = {"smoothness": 1}  # noqa: RUF012
+
+
+class Watched(RandomData):
+    def __init__(self, rows=6):
+        Problem.__init__(self, torch.ones(3), noise=0.5)
+        self.a = torch.randn(rows, 3)
+
+    def diagnostics(self, x):
+        return {"own f": self.f(x), "axes": x.dim()}

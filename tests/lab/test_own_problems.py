@@ -13,6 +13,8 @@ from bench.lab.batch import simulate
 from bench.lab.engine import experiment_of
 from bench.lab.problem_checks import check_problem
 from bench.lab.problems.quartic import Quartic
+from tests.running import only_folder
+from tests.training.test_resume import one_step_at_a_time
 
 FILE = Path(__file__).with_name("own_problems.py")
 pytestmark = pytest.mark.usefixtures("quick_plugins")
@@ -66,6 +68,22 @@ def test_random_data_is_the_same_whatever_ran_before(losses):
     assert (losses("RandomData") == first).all()
 
 
+def test_facts_that_are_set_late_are_completed(plan):
+    facts = experiment_of(plan(f"task={FILE}:LateFacts")).problem.facts
+    assert (facts.smoothness, facts.noise_variance, facts.unconstrained) == (1, 4 * 0.5**2, False)
+
+
+def test_it_resumes_exactly_and_runs_from_python(tmp_path):
+    words = (f"task={FILE}:Watched", "task.rows=4", "optimizer=adam", "steps=4", "wandb.mode=disabled")
+    whole = bench.run(*words, "threads=1", f"results={tmp_path / 'whole'}")
+    one_step_at_a_time(tmp_path / "broken", *words, "threads=1")
+    history, broken = only_folder(tmp_path / "whole").read_history(), only_folder(tmp_path / "broken")
+    assert broken.read_summary()["metrics"] == whole["metrics"]
+    assert broken.read_history() == history
+    assert [row["axes"] for row in history] == [1] * 4
+    assert [row["own f"] for row in history] == pytest.approx([row["train_loss"] for row in history])
+
+
 def test_the_id_follows_the_code_and_the_settings(plan, tmp_path):
     text, file = FILE.read_text(encoding="utf-8"), tmp_path / "mine.py"
 
@@ -97,6 +115,14 @@ def test_a_sweep_is_one_batch_and_a_search_finds_the_step_size(tmp_path, in_this
         ("NoSum", "returns shape [10]"),
         ("Branches", "torch.where"),
         ("Typo", "own_problems.py, line "),
+        ("LateNoise", "super().__init__(noise="),
+        ("OtherWord", "Nothing reads OtherWord.stochastic_gradient"),
+        ("NumpyNoise", "two results at one point"),
+        ("FlatSample", "gives a seed shape []"),
+        ("InNumpy", "with no NumPy"),
+        ("InMath", "with no math"),
+        ("DoubleMatrix", "by .float()"),
+        ("FactsAsDict", "Write Facts("),
         ("Hidden", "has f and value"),
         ("Biased", "g is biased"),
         ("NotAffine batch_size=2", "Use batch_size=1"),

@@ -100,6 +100,37 @@ class BelowRounding(Exact):
         return {}
 
 
+class Underflows(Exact):
+    """False: f falls by 4 a step, and not by 5. At T = 100 it is 10⁻⁶¹, which is 0 in float32."""
+
+    setup = Setup(Bowl, {"noise": 0}, Plain, {"lr": 0.5})
+    horizons = (100,)
+
+    def bound(self, k):
+        return k.gap / 5**k.steps
+
+
+class AlsoUnderflows(Underflows):
+    horizons = (5, 100)
+
+    def bound(self, k):
+        return k.gap / 3**k.steps
+
+
+class ReachesZero(Underflows):
+    def bound(self, k):
+        return k.gap / k.steps
+
+
+class OneDelta(Exact):
+    delta = 0.01
+
+
+class OtherWord(Exact):
+    def lhs(self, run, k):
+        return run["train_loss"]
+
+
 class HidesDivergence(Bound):
     setup = Setup(Bowl, {}, Plain, {"lr": 1e10})
     horizons = (10,)

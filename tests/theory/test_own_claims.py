@@ -34,6 +34,9 @@ def test_from_a_file_to_a_verdict_beside_a_built_in_claim(tmp_path, capsys):
         ("TailTooTight", "violated"),
         ("HidesDivergence", "violated"),
         ("BelowRounding", "inconclusive"),
+        ("Underflows", "inconclusive"),
+        ("AlsoUnderflows", "holds"),
+        ("ReachesZero", "holds"),
     ],
 )
 def test_the_outcome(name, outcome):
@@ -74,6 +77,8 @@ def line_of(text):
         ("Undefined", ["left is nan"]),
         ("NoReturn", ["bound gave None"]),
         ("OneHorizon", ["horizons = 100"]),
+        ("OneDelta", ["Nothing reads OneDelta.delta", "did you mean 'deltas'"]),
+        ("OtherWord", ["Nothing reads OtherWord.lhs", "left"]),
         ("NoSetup", ["needs setup"]),
         ("Bowl", ["is not a claim"]),
         ("Exakt", ["did you mean 'Exact'"]),

@@ -8,9 +8,11 @@ import torch
 from torch import Tensor
 
 from bench.errors import InputError
+from bench.metrics import USUAL_SCORES
 from bench.probes.draws import trainable, untouched
 from bench.probes.generators import Generator, TaskVariables, seed_all
 from bench.tasks.task import Task, weight_of
+from bench.tasks.whole_split import holds_metrics
 from bench.training.collectives import Ranks
 from bench.training.parts import RunParts
 from datamodules.datasets import DatasetData
@@ -39,16 +41,24 @@ def check_splitting(
 
 
 def split_warnings(parts: RunParts) -> list[str]:
-    """Returns a warning if the parts of a batch do not add up to it at the trained weights."""
-    fault = _split_fault(parts.task, parts.data, parts.generators, "loss", ROWS)
-    gradients = " and gradients" * (parts.ranks.size * parts.config.accumulate > 1)
-    return [f"The scores{gradients} {MEANS_OF_MEANS} {fault}"] if fault else []
+    """Returns warnings if the parts of a batch do not add up to it at the trained weights."""
+    task, data, own = parts.task, parts.data, parts.generators
+    if fault := _split_fault(task, data, own, "loss", ROWS):
+        gradients = " and gradients" * (parts.ranks.size * parts.config.accumulate > 1)
+        return [f"The scores{gradients} {MEANS_OF_MEANS} {fault}"]
+    if holds_metrics(task):  # its scores need not be means
+        return []
+    scores = [name for name in task.declared_scores() if name.startswith("val_") and name not in USUAL_SCORES]
+    return [fault for name in scores if (fault := _split_fault(task, data, own, name, ROWS))]
 
 
 def _split_fault(
     task: Task, data: SteppedData[Any], own: Sequence[Generator], of: str, most: int
 ) -> str | None:
-    """Says how the loss or gradient of some examples differs from the mean over their parts, if it does."""
+    """Says how some examples differ from the mean over their parts, if they do.
+
+    `of` is "loss", "gradient", or a score such as "val_f1".
+    """
     is_coupled = task.batch_norm or any(
         isinstance(layer, BatchNorm) and not layer.track_running_stats for layer in task.modules()
     )
@@ -64,7 +74,7 @@ def _split_fault(
             torch.set_grad_enabled(of == "gradient"),
         ):
             seed_all(stream(seed, "split check"), data.device, seeded)
-            return _weighted_mean(task.eval(), [data.examples(split, rows) for rows in pieces])
+            return _weighted_mean(task.eval(), [data.examples(split, rows) for rows in pieces], of)
 
     for split in ("train", "val"):
         if (size := len(data.datasets[split])) < 2:  # type: ignore[arg-type]
@@ -80,10 +90,14 @@ def _split_fault(
             raise
         except Exception:  # a loss need not take batches of these sizes, in evaluation mode
             continue
-        if (
-            whole.isfinite().all()
-            and not gap <= max(RELATIVE_GAPS[of], 8 * eps) * whole.norm() + ABSOLUTE_GAP
-        ):
+        allowed = max(RELATIVE_GAPS.get(of, RELATIVE_GAPS["loss"]), 8 * eps) * whole.norm() + ABSOLUTE_GAP
+        if whole.isfinite().all() and not gap <= allowed:
+            if of not in RELATIVE_GAPS:
+                return (
+                    f"{type(task).__name__}'s score '{of.removeprefix('val_')}' is averaged over batches, "
+                    "but is no mean over examples, so this is not its value on the whole split. Hold a "
+                    "torchmetrics object in the task, update it in scores, and return it."
+                )
             return (
                 f"{type(task).__name__}.loss depends on how a batch is split: over the parts of {len(rows)} "
                 f"examples, the mean {of} is off by {gap / whole.norm():.1%}. Return a mean, and define "
@@ -93,16 +107,17 @@ def _split_fault(
     return None
 
 
-def _weighted_mean(task: Task, batches: list[Any]) -> Tensor:
-    """Returns the mean of the batches' losses or, where autograd is on, of their gradients."""
+def _weighted_mean(task: Task, batches: list[Any], of: str) -> Tensor:
     weights = [weight_of(task, batch) for batch in batches]
-    total = sum(w * _loss_or_gradient(task, batch) for w, batch in zip(weights, batches, strict=True) if w)
+    total = sum(w * _of_a_batch(task, batch, of) for w, batch in zip(weights, batches, strict=True) if w)
     return torch.as_tensor(total / sum(weights))
 
 
-def _loss_or_gradient(task: Task, batch: Any) -> Tensor:
+def _of_a_batch(task: Task, batch: Any, of: str) -> Tensor:
+    if of not in RELATIVE_GAPS:
+        return torch.as_tensor(task.scores(batch)[of.removeprefix("val_")]).double()
     loss = task.loss(batch).double()
-    if not torch.is_grad_enabled():
+    if of == "loss":
         return loss
     gradients = torch.autograd.grad(loss, trainable(task.parameters()), materialize_grads=True)
     return torch.cat([gradient.to_dense().flatten().float() for gradient in gradients])

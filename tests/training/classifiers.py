@@ -12,6 +12,7 @@ from torchmetrics.classification import (
     BinaryRecall,
     MulticlassF1Score,
 )
+from torchmetrics.functional.classification import binary_f1_score
 
 from bench.tasks import Task
 
@@ -92,7 +93,7 @@ class AlsoInTraining(Returns):
 class Derives(Returns):
     """Makes numbers from its metrics, in each way. All of them are F1, or 100 times that."""
 
-    metrics = dict.fromkeys(("f1", "item", "harmonic", "running", "formula", "beside"), "max")  # noqa: RUF012
+    metrics = dict.fromkeys(("f1", "item", "harmonic", "running", "formula", "beside"), "max")
 
     def __init__(self):
         super().__init__()
@@ -113,6 +114,19 @@ class Derives(Returns):
             "running": self.second.compute(),
             "formula": 100 * self.third,
         }
+
+
+class Functional(Returns):
+    metrics = {"f1": "max", "error": "min"}  # noqa: RUF012
+
+    def __init__(self):
+        super().__init__()
+        del self.f1, self.auroc, self.examples
+
+    def scores(self, batch):
+        chances, labels = self.judged(batch)
+        error = (chances - labels).abs().mean()
+        return {"loss": self.loss(batch), "f1": binary_f1_score(chances, labels), "error": error}
 
 
 class Mistaken(Returns):

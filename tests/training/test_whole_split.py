@@ -111,6 +111,11 @@ def test_a_number_made_from_the_state_of_a_metric_is_warned_of(tmp_path):
     assert "updates self.other and does not return it" in warning
 
 
+def test_a_plain_score_that_is_no_mean_is_warned_of(tmp_path):
+    (warning,) = run(tmp_path, *words("Functional"))["warnings"]
+    assert "'f1' is averaged over batches" in warning
+
+
 def test_the_best_weights_have_the_largest_objective(tmp_path):
     summary = run(tmp_path, *words("Returns", "iterate=best", "evaluations=4", "optimizer.lr=6"))
     curve = [row["val_f1"] for row in only_folder(tmp_path).read_history()]

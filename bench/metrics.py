@@ -14,6 +14,7 @@ from typing import Any
 
 AVERAGE_NORM, LEAST_NORM = "avg_sq_grad_norm", "min_sq_grad_norm"
 TAIL_INDEX = "noise_tail_index"
+MORE_PROBES = "probes.strata and probes.draws raised, to 16 or more each"  # for a sample that is too small
 ESTIMATOR = 2  # of the gradient norm, as a summary records it. It is no part of a run's id
 INTERVAL_PARTS = {"_se": "standard error", "_low": "lower end", "_high": "upper end"}
 

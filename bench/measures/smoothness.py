@@ -16,7 +16,7 @@ from bench.metrics import Metric, with_ends
 from bench.probes.estimate import Key, Reading
 from bench.probes.prober import Probe
 from bench.probes.readings import Draws
-from bench.probes.vectors import flat, norm
+from bench.probes.vectors import RESOLVED, flat, norm
 from bench.schedules import is_spaced
 from bench.snapshots import load_snapshot, restoring, snapshot
 from bench.stats.envelope import lowest_line
@@ -24,7 +24,6 @@ from bench.stats.intervals import interval, mean_with_ends
 
 EVEN_PROBES = 100  # on a problem with known answers, besides the log-spaced ones
 SCORING_DRAWS, FIRST_LOSS_DRAWS = 6, 16  # at the least
-RESOLVED = 100  # times its rounding error, from which a difference counts
 MOST_OVERREAD = 1.5  # times its fresh score, beyond which the largest reading is mostly noise
 
 UNMOVED = "There is no smoothness: no probed step moved the weights by more than rounding. Take longer steps."

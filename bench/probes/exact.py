@@ -30,6 +30,7 @@ USUAL_PASSES, FEWEST_PASSES = 96, 64
 PASS_WORK = 500_000  # of any pass, however small
 FETCH_WORK = 5_000  # of an example that `__getitem__` has to make
 WEIGHT_WORK = 1 / 32  # of a weight for each example, in a matrix product
+VECTOR_WORK = 4  # of a weight, in a gradient that is gathered, compared and folded
 FREE_WORK = 500 * PASS_WORK  # beyond the budget: a small part of the time that a run takes to start
 MOST_WORK_AT_ONCE = 2**24
 
@@ -43,6 +44,20 @@ class ExactGradient(Protocol):
 
     def __call__(self, count: int) -> list[Tensor] | None:
         """Returns ∇f at the present weights for the probe after `count` others, or None if it cannot."""
+
+
+def numbers_kept(module: nn.Module, run_pass: Callable[[], object]) -> int:
+    """Returns how many numbers a pass keeps for its backward half, besides the weights."""
+    weights, kept = {x.untyped_storage().data_ptr() for x in module.parameters()}, []
+
+    def count(tensor: Tensor) -> Tensor:
+        if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weights:
+            kept.append(tensor.numel())
+        return tensor.detach()
+
+    with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
+        run_pass()
+    return sum(kept)
 
 
 def has_true_gradient(model: nn.Module) -> bool:
@@ -134,16 +149,8 @@ class FullPass:
     @cached_property
     def _work(self) -> float:
         """The work for each example, from what one batch keeps for its backward pass."""
-        weights, kept = {x.untyped_storage().data_ptr() for x in self.module.parameters()}, []
-
-        def count(tensor: Tensor) -> Tensor:
-            if tensor.layout == torch.strided and tensor.untyped_storage().data_ptr() not in weights:
-                kept.append(tensor.numel())
-            return tensor.detach()
-
-        with torch.autograd.graph.saved_tensors_hooks(count, lambda tensor: tensor):
-            self._gradient([np.arange(self.batch_size)])
-        work = self._least_work + sum(kept) / self.batch_size
+        kept = numbers_kept(self.module, lambda: self._gradient([np.arange(self.batch_size)]))
+        work = self._least_work + kept / self.batch_size
         return float(self.module.trainer.strategy.broadcast(work))  # ranks must make the same passes
 
     @property

@@ -14,7 +14,7 @@ from torch import Tensor
 from bench.probes.backends import full_precision, has_own_backward, is_recurrent, twice_differentiable
 from bench.probes.draws import Losses, average_over_ranks, seed_draw, trainable, untouched
 from bench.probes.estimate import Key
-from bench.probes.exact import ExactGradient, FullPass
+from bench.probes.exact import FREE_WORK, PASS_WORK, VECTOR_WORK, ExactGradient, FullPass, numbers_kept
 from bench.probes.generators import Generator
 from bench.probes.vectors import Product, difference_step, flat, norm
 from datamodules.streams import stream
@@ -50,6 +50,13 @@ class Landscape:
     def has_all_examples(self) -> bool:
         """Whether f itself comes from a pass over the data. A declared gradient brings no loss."""
         return isinstance(self.exact, FullPass)
+
+    def free_draws(self) -> int:
+        """Returns how many minibatches' gradients are so little work that they need no budget."""
+        trainer = self.module.trainer
+        kept = trainer.world_size * numbers_kept(self.module, lambda: self.gradient([("work",)]))
+        work = PASS_WORK + kept + VECTOR_WORK * sum(x.numel() for x in self.weights)
+        return trainer.strategy.broadcast(FREE_WORK // work)
 
     def point(self) -> Tensor:
         return flat(self.weights)

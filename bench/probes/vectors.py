@@ -10,6 +10,7 @@ from torch import Tensor
 from bench.norms import squared_norm
 
 Product = Callable[[Tensor], Tensor]  # of the Hessian with a unit vector
+RESOLVED = 100  # times its rounding error, from which a difference counts
 DIFFERENCE_STEP = 256  # times the rounding error of the weights
 
 

@@ -1,11 +1,14 @@
 """Judges the theorems' assumptions by what the seeds of one configuration measured along their paths."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
 from scipy.special import bdtrc
 
+from bench.config.builtin_names import names
+from bench.metrics import MORE_PROBES
 from bench.results.estimates import Column
 from bench.wording import plural
 
@@ -14,14 +17,9 @@ Settings = dict[str, Any]  # of a configuration, by their dotted names
 
 FALSE_ALARMS = 0.05  # of one seed's interval, and of a verdict over all seeds
 ALONG_THE_PATH = "Constants are measured only along the path, so the theorems' own may be larger."
-MEASURED_BY = {  # each constant of `measured_constants`, with the setting that measures it
-    "g_inf": "growth=true",
-    "smoothness": "measure=[smoothness]",
-    "l0": "measure=[smoothness]",
-    "l1": "measure=[smoothness]",
-    "gap": "measure=[smoothness], on a task that declares lower_bound",
-    "sub_gaussian": "measure=[noise]",
-    "noise_variance": "probes.strata=null",
+MEASURED_BY = {  # what `measure=` must name for each
+    **dict.fromkeys(("smoothness", "l0", "l1", "gap"), "smoothness"),
+    **dict.fromkeys(("sub_gaussian", "tails", "alignment"), "noise"),
 }
 
 
@@ -36,10 +34,10 @@ class Assumption:
 def judge_assumptions(column: Column, settings: Settings) -> list[Assumption]:
     """Returns each assumption's status. `column` gives a metric for each finished seed, as `Seeds` does."""
     constants = measured_constants(column, settings)
-    tails = _light_tails(column, constants)
+    tails = _light_tails(column, constants, settings)
     return [
         Assumption("bounded gradients", ("Zhou 4.1",), *_bounded(constants, tails[0])),
-        Assumption("smoothness", ("Zhou 4.2", "Li H1"), *_smooth(constants)),
+        Assumption("smoothness", ("Zhou 4.2", "Li H1"), *_smooth(constants, settings)),
         Assumption("sub-Gaussian noise", ("Zhou 5.1", "Li H4′"), *tails),
         Assumption("unbiased gradients", ("Li H3",), *_unbiased(column, settings)),
     ]
@@ -62,6 +60,23 @@ def measured_constants(column: Column, settings: Settings) -> dict[str, float]:
     return {name: float(np.nanmax(values)) for name, values in found.items() if not np.isnan(values).all()}
 
 
+def cure(name: str, settings: Settings, others: Iterable[str] = ()) -> str:
+    """Returns what a run needs for one of `MEASURED_BY`.
+
+    A new `measure=` keeps what the runs have, and adds what the `others` need, since a bound needs all.
+    """
+    present = {each.partition("@")[0] for each in settings.get("measure") or ()} & set(names("measure"))
+    task = "a task that declares lower_bound"
+    if MEASURED_BY[name] in present:
+        return (
+            f"{task}, below its first loss"
+            if name == "gap"
+            else f"{MORE_PROBES}, unless a warning of the runs names another cure"
+        )
+    wanted = present | {MEASURED_BY[each] for each in (name, *others) if each in MEASURED_BY}
+    return f"measure=[{','.join(sorted(wanted))}]" + f", on {task}" * (name == "gap")
+
+
 def _not_measured(setting: str) -> tuple[Status, str]:
     return "not_measured", f"Run with {setting}."
 
@@ -74,21 +89,21 @@ def _bounded(constants: dict[str, float], tails: Status) -> tuple[Status, str]:
     return ("consistent", largest) if largest else _not_measured("growth=true and clip=null")
 
 
-def _smooth(constants: dict[str, float]) -> tuple[Status, str]:
+def _smooth(constants: dict[str, float], settings: Settings) -> tuple[Status, str]:
     """Some L fits any finite path, so the data only say how large it must be."""
     if "smoothness" not in constants:
-        return _not_measured(MEASURED_BY["smoothness"])
+        return _not_measured(cure("smoothness", settings))
     reason = f"L is at least {constants['smoothness']:.3g}."
     if constants.get("l1") and "l0" in constants:
         reason += f" The steps' values lie below {constants['l0']:.3g} + {constants['l1']:.3g}·‖∇f‖."
     return "consistent", reason
 
 
-def _light_tails(column: Column, constants: dict[str, float]) -> tuple[Status, str]:
+def _light_tails(column: Column, constants: dict[str, float], settings: Settings) -> tuple[Status, str]:
     index, low = column("noise_tail_index"), column("noise_tail_index_low")
     is_heavy = np.isfinite(index)  # in a batch of seeds, a light tail has an infinite index
     if not (seeds := int((is_heavy | ~np.isnan(low)).sum())):
-        return _not_measured(MEASURED_BY["sub_gaussian"])
+        return _not_measured(cure("tails", settings))
     heavy = int(is_heavy.sum())
     count = f"{heavy:,} of {plural(seeds, 'seed')}"
     if _is_beyond_chance(heavy, seeds):
@@ -96,7 +111,11 @@ def _light_tails(column: Column, constants: dict[str, float]) -> tuple[Status, s
             "contradicted",
             f"The noise has a heavy tail on {count}, of index {np.median(index[is_heavy]):.2g}.",
         )
-    reason = f"A heavy tail on {count} may be chance." if heavy else "No heavy tail was found."
+    if heavy:
+        reason = f"A heavy tail on {count} may be chance."
+    else:
+        hidden = f" of index above {least:.2g}" if (least := np.nanmedian(low)) else ""
+        reason = f"No heavy tail was found, but one{hidden} could be missed."
     sigma = f" σ is at least {constants['sub_gaussian']:.3g}." if "sub_gaussian" in constants else ""
     return "consistent", reason + sigma
 
@@ -104,12 +123,15 @@ def _light_tails(column: Column, constants: dict[str, float]) -> tuple[Status, s
 def _unbiased(column: Column, settings: Settings) -> tuple[Status, str]:
     value, low, high = (column(f"gradient_alignment{end}") for end in ("", "_low", "_high"))
     if not (seeds := int((~np.isnan(low + high)).sum())):
-        return _not_measured("measure=[noise]")
+        return _not_measured(cure("alignment", settings))
     margin = (high - low) / 4  # the intervals cover a little less than 95%, and these over 99%
     off = int(((high + margin < 1) | (low - margin > 1)).sum())
+    if np.isnan(value).all():
+        size = f"between {np.nanmedian(low):.2g} and {np.nanmedian(high):.2g}"
+    else:
+        size = f"{np.nanmedian(value):.3g}"
     reason = (
-        f"The alignment with ∇f is {np.nanmedian(value):.3g}, "
-        f"and clearly differs from 1 on {off:,} of {plural(seeds, 'seed')}."
+        f"The alignment with ∇f is {size}, and clearly differs from 1 on {off:,} of {plural(seeds, 'seed')}."
     )
     if not _is_beyond_chance(off, seeds):
         return "consistent", reason

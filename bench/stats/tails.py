@@ -36,7 +36,9 @@ def tail_index(values: Array, weights: Array) -> Bracket:
     if len(values) < FEWEST_SAMPLES:
         return Bracket(doubt=f"it needs {FEWEST_SAMPLES} samples of the noise, and has {len(values)}")
     excesses, shares = _excesses(*_levelled(values, weights))
-    count = 1 / (shares**2).sum() if len(shares) else 0
+    if not len(shares):  # the largest norm is a common one, as where there is no noise
+        return Bracket(low=0.0)
+    count = 1 / (shares**2).sum()
     if count < FEWEST_EXCESSES:
         return Bracket(doubt="too few of the noise's norms stand above the others")
     logs = np.log1p(RATES[:, None] * excesses) @ shares

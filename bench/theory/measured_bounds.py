@@ -11,7 +11,7 @@ from bench.errors import InputError
 from bench.metrics import AVERAGE_NORM, LEAST_NORM, Metric
 from bench.reports.groups import Group, partition
 from bench.reports.seeds import Seeds
-from bench.results.assumptions import MEASURED_BY, Assumption
+from bench.results.assumptions import MEASURED_BY, Assumption, Settings, cure
 from bench.schedules import constant_factor
 from bench.stats import seeds_for_quantile
 from bench.stats.estimates import Estimates, true_quantile
@@ -28,9 +28,8 @@ from bench.wording import plural
 EXTREMES = (1e-12, 1e12)  # of a constant that was not measured
 AT_THE_ITERATE = ("train_", "val_", "test_")
 FIXES = {
-    **{name: f"run with {setting}" for name, setting in MEASURED_BY.items()},
-    **dict.fromkeys((AVERAGE_NORM, LEAST_NORM), "run with probes.strata=null"),
-    "s": "run with growth=true",
+    **dict.fromkeys((AVERAGE_NORM, LEAST_NORM, "noise_variance"), "run with probes.strata=null"),
+    **dict.fromkeys(("g_inf", "s"), "run with growth=true"),
     "dim": "these runs are too old to record it",
 }
 
@@ -55,7 +54,7 @@ def hold_against(claim: Bound, group: Group, measured: Givens, assumptions: list
     missing = sorted(k.lacked)
     checks = _comparisons(claim, k, sides, terms) if sides else {}
     if missing:
-        return _unmeasured(missing, conditions, checks)
+        return _unmeasured(missing, conditions, checks, group.settings)
     finding = _concluded(claim, k, conditions, checks, terms, seeds)
     judged = {name for each in assumptions if each.status != "not_measured" for name in each.speaks_to}
     if failed:
@@ -161,9 +160,10 @@ def _quantile(sides: Estimates, delta: float) -> Estimate:
 
 
 def _unmeasured(
-    missing: list[str], conditions: Conditions, checks: dict[float | None, BoundCheck]
+    missing: list[str], conditions: Conditions, checks: dict[float | None, BoundCheck], settings: Settings
 ) -> Finding:
-    by_fix = partition(missing, lambda name: FIXES.get(name, "these runs do not measure that"))
+    fixes = FIXES | {name: f"run with {cure(name, settings, missing)}" for name in MEASURED_BY}
+    by_fix = partition(missing, lambda name: fixes.get(name, "these runs do not measure that"))
     reason = " ".join(f"It needs {', '.join(names)}: {fix}." for fix, names in by_fix.items())
     comparisons = [replace(each, bound=math.nan) for each in checks.values()]
     finding = Finding("inconclusive", reason, conditions, next(iter(comparisons), None), comparisons)

@@ -16,6 +16,8 @@ from bench.config.overrides import parse_single
 from bench.config.resolve import resolve
 from bench.errors import InputError
 from bench.probes import eigenvalues
+from bench.stats.intervals import Bracket
+from bench.stats.tails import tail_index
 from tests.measures.landscapes import Network
 from tests.running import custom, launch, only_folder, run, statuses, stored, weights
 from tests.training.emulated_graphs import emulate
@@ -150,6 +152,35 @@ def test_gaussian_noise_has_its_top_variance_and_no_heavy_tail(tmp_path):
     assert -np.diff(shares, append=0) @ norms**2 == pytest.approx(18, rel=0.2)  # the covariance's trace
 
 
+def test_a_cheap_model_has_its_noise_measured_with_the_default_probes(tmp_path):
+    shape = "task.size=10", "task.spike=3", "optimizer.lr=0.001", "steps=130", "clip=1"
+    summary = run(tmp_path, *on("Bowl", "measure=[noise]", *shape))
+    metrics = summary["metrics"]
+    assert metrics["noise_top_variance"] == pytest.approx(9, rel=0.3)
+    assert covers(metrics, "noise_top_variance", 9)
+    assert metrics["gradient_alignment"] == pytest.approx(1, abs=0.1)
+    assert "noise_tail_index_low" in metrics
+    assert len(summary["noise_tail"]) == 128
+    assert not summary.get("warnings")
+
+
+def test_a_costly_model_gets_no_draws_beyond_the_probes(tmp_path):
+    summary = run(tmp_path, *on("Bowl", "measure=[noise]", "task.size=600000", "steps=3"))
+    assert said(summary, "needs 50 samples")
+
+
+def test_the_rounding_of_a_full_batch_has_no_heavy_tail(tmp_path):
+    arguments = "measure=[noise]", "batch_size=200", "task.is_sampled=false", "steps=30"
+    summary = run(tmp_path, *on("Network", *arguments))
+    assert summary["metrics"]["noise_top_variance"] == pytest.approx(0, abs=1e-10)
+    assert summary["metrics"]["noise_tail_index_low"] == 0
+    assert not summary.get("warnings")
+
+
+def test_noise_of_one_size_has_no_heavy_tail():
+    assert tail_index(np.ones(100), np.ones(100)) == Bracket(low=0)
+
+
 def test_pareto_noise_has_a_tail_index_of_three(tmp_path):
     metrics = run(tmp_path, *on("Pareto", "measure=[noise]", "steps=100", "probes.draws=12"))["metrics"]
     assert covers(metrics, "noise_tail_index", 3)
@@ -220,6 +251,7 @@ def test_they_leave_no_trace_in_training_or_in_the_gradient_norm(tmp_path, reque
     [
         on("Network", "steps=9", "probes.strata=4", "clip=1", "precision=fp16"),
         on("Network", "steps=5", "task.is_sampled=false"),
+        on("Network", "steps=4", "precision=fp16"),
         ("task=quadratic", "task.dim=3", "steps=12", *QUIET),
     ],
 )

@@ -108,6 +108,33 @@ def test_what_makes_a_claim_not_applicable(verified, changes, reason):
     assert {(each["outcome"], reason in each["reason"]) for each in claims} == {("not_applicable", True)}
 
 
+@pytest.mark.parametrize(
+    ("measure", "lacking", "cure"),
+    [
+        ("[]", ["noise_top_variance", "smoothness", "sharpness"], "run with measure=[noise,smoothness]."),
+        ("[smoothness]", ["noise_top_variance"], "run with measure=[noise,smoothness]."),
+        ("[smoothness,noise]", ["noise_top_variance"], "run with probes.strata and probes.draws raised"),
+        ("[smoothness,noise]", ["initial_gap"], "run with a task that declares lower_bound"),
+    ],
+)
+def test_the_setting_that_is_named_is_one_that_the_runs_lack(verified, measure, lacking, cure):
+    _, tail = verified(settings={"measure": measure}, metrics=dict.fromkeys(lacking))["claims"]
+    assert cure in tail["reason"]
+    assert tail["reason"].count("run with") == 1
+
+
+def test_the_evidence_of_a_small_sample_says_how_little_it_shows(verified):
+    lacking = dict.fromkeys(["gradient_alignment"])
+    *_, tails, bias = (each["reason"] for each in verified(metrics=lacking)["assumptions"])
+    assert "one of index above 9 could be missed" in tails
+    assert "is between 0.9 and 1.1," in bias
+
+
+def test_too_few_samples_of_the_noise_ask_for_more_probes(verified):
+    found = verified(settings={"measure": "[noise]"}, metrics={"noise_tail_index_low": None})
+    assert found["assumptions"][2]["reason"].startswith("Run with probes.strata and probes.draws raised")
+
+
 def test_only_the_quantiles_limit_the_step_size_by_the_noise(verified):
     mean, tail = verified(metrics={"noise_top_variance": 46.0})["claims"]  # 2ασ² = 9.2 > ε
     assert (mean["outcome"], tail["reason"]) == ("holds", "Not met: α ≤ ε/(2σ²).")

@@ -7,6 +7,7 @@ import warnings
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -38,21 +39,27 @@ class Sharpness(Measurement):
     Without an exact gradient, the direction comes from some minibatches and its curvature from others.
     """
 
-    metrics = (*with_ends(Metric("sharpness", "sharpness at the scored iterate")),)
+    metrics = (
+        *with_ends(Metric("sharpness", "sharpness at the scored iterate")),
+        Metric("sharpness_peak", "largest sharpness on the path", optional=True),
+    )
     traceable = True
 
     def __init__(self, subject: Subject) -> None:
         super().__init__(subject)
         subject.require_landscape(self)
         self.points = 0  # of a neural run's history, once it is known whether they are exact
-        self.curve: dict[int, Values] = {}  # of a neural run, by step
+        self.curve: dict[int, Values] = {}  # by step
         self.scored: Values = {}
         self.failures: dict[int, str] = {}  # why a step has no value. Step 0 stands for the scored iterate
 
     def before_step(self, t: int) -> Values | None:
         if problem := self.subject.problem:
-            x = self.subject.weights["x"]
-            return {"sharpness": _of_rows(problem, x)} if self._is_due(t, PROBLEM_POINTS) else None
+            if not self._is_due(t, PROBLEM_POINTS):
+                return None
+            found = _of_rows(problem, self.subject.weights["x"])
+            self.curve[t] = _with_ends(*[found.cpu()] * 3)
+            return {"sharpness": found}
         prober = self.subject.probes
         if not self.points:
             with prober.probing():
@@ -142,7 +149,10 @@ class Sharpness(Measurement):
         return largest_eigenpair(product, start, origin, tolerance, prober.model.trainer.world_size)
 
     def results(self, t: int) -> Values:
-        return self.scored
+        """The peak is the largest lower end, since the largest of noisy values reads high."""
+        lows = [one["sharpness_low"] for one in (*self.curve.values(), self.scored) if one]
+        on_host = [low.cpu().numpy() if isinstance(low, Tensor) else low for low in lows]
+        return self.scored | ({"sharpness_peak": np.fmax.reduce(on_host)} if lows else {})
 
     def details(self, t: int) -> dict[str, Any]:
         places: dict[str, list[str]] = {}

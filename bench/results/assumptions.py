@@ -50,7 +50,9 @@ def measured_constants(column: Column, settings: Settings) -> dict[str, float]:
         "g_inf": column("g_inf_unclipped")
         if was_clipped
         else np.fmax(column("g_inf"), column("g_inf_unclipped")),
-        "smoothness": np.fmax(column("smoothness"), np.abs(column("sharpness"))),
+        "smoothness": np.fmax.reduce(
+            [column("smoothness"), np.abs(column("sharpness")), column("sharpness_peak")]
+        ),
         "l0": column("smoothness_l0"),
         "l1": column("smoothness_l1"),
         "gap": column("initial_gap"),

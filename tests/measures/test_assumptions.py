@@ -113,6 +113,13 @@ def test_sharpness_is_that_of_the_scored_iterate(tmp_path, iterate):
     assert metrics["sharpness"] == pytest.approx(9 * metrics["test_loss"], rel=1e-4)
 
 
+def test_the_peak_is_the_largest_sharpness_on_the_path(tmp_path):
+    """Steps of 0.05 go down exp(3x) from x = 1, and the first that is measured is x₃ = 0.9."""
+    shape = "task.kind=exponential", "task.noise=0", "clip=1", "steps=9"
+    metrics = run(tmp_path, *on("Bowl", "measure=[sharpness]", *shape))["metrics"]
+    assert metrics["sharpness_peak"] == pytest.approx(9 * math.exp(2.7), rel=1e-3)
+
+
 def test_full_batch_descent_ends_at_the_edge_of_stability(tmp_path):
     arguments = "batch_size=200", "steps=600", "optimizer.lr=0.4", "task.is_sampled=false", "probes.strata=1"
     metrics = run(tmp_path, *on("Network", "measure=[sharpness]", *arguments))["metrics"]
@@ -311,4 +318,5 @@ def test_a_problems_sharpness_and_its_missing_tail_index(tmp_path, dim):
     assert metrics["sharpness"] == pytest.approx(1, rel=1e-3)
     assert "noise_tail_index" not in metrics
     assert "noise_tail_index_low" in metrics
+    assert metrics["sharpness_peak"] == pytest.approx(1, rel=1e-3)
     assert len(rows_with(tmp_path, "sharpness")) == 4

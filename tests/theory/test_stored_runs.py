@@ -135,6 +135,10 @@ def test_too_few_samples_of_the_noise_ask_for_more_probes(verified):
     assert found["assumptions"][2]["reason"].startswith("Run with probes.strata and probes.draws raised")
 
 
+def test_l_is_at_least_the_sharpness_on_the_way(verified):
+    assert verified(metrics={"sharpness_peak": 8.0})["constants"]["smoothness"] == 8
+
+
 def test_only_the_quantiles_limit_the_step_size_by_the_noise(verified):
     mean, tail = verified(metrics={"noise_top_variance": 46.0})["claims"]  # 2ασ² = 9.2 > ε
     assert (mean["outcome"], tail["reason"]) == ("holds", "Not met: α ≤ ε/(2σ²).")

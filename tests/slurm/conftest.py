@@ -17,8 +17,9 @@ def _cluster_folder():
         yield folder
         return
     path = f"{os.environ['PATH']}:/usr/sbin"
-    if not all(shutil.which(name, path=path) for name in ("slurmctld", "slurmd", "sbatch", "munged")):
-        pytest.skip("needs Slurm and munge")
+    programs = ("slurmctld", "slurmd", "slurmdbd", "sbatch", "munged", "mariadbd", "ip")
+    if os.getuid() or not all(shutil.which(name, path=path) for name in programs):
+        pytest.skip("needs root, Slurm with slurmdbd, munge, MariaDB and iproute2")
     with tempfile.TemporaryDirectory() as folder:  # short, since it holds a socket
         try:
             subprocess.run([SCRIPT, "start", folder], check=True)
@@ -31,6 +32,7 @@ def _cluster_folder():
 def cluster(_cluster_folder, monkeypatch):
     """One test at a time has it: another's job would take a core, or be preempted in place of its own."""
     monkeypatch.setenv("SLURM_CONF", f"{_cluster_folder}/slurm.conf")
+    monkeypatch.setenv("SBATCH_PARTITION", "main")  # two cores, and no limits
     with FileLock(f"{_cluster_folder}/tests.lock"):
         yield
 

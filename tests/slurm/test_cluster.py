@@ -123,7 +123,7 @@ def test_a_run_survives_its_time_limit_preemption_and_edits(tmp_path, results, t
     assert "interrupted stopped by SIGUSR1" in log(0)
     assert "Restarts=0" in slurm("scontrol", "show", "job", f"{array}_1")
 
-    slurm("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=true")
+    slurm("sbatch", "--partition=urgent", "--cpus-per-task=15", "--output=/dev/null", "--wrap=true")
     wait_until(lambda: "PREEMPTION" in log(0) + log(1))
     (gates / "closed_6").unlink()
     wait_for_report(results)

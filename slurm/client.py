@@ -1,20 +1,37 @@
 """Slurm's own commands."""
 
+import contextlib
+import getpass
 import os
 import re
 import shlex
 import shutil
 import subprocess
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from bench.errors import InputError, WorkError
 
 DEFAULT_ARRAY_SIZE = 1001
+CLUSTER_VARIABLES = ("SLURM_CLUSTERS", "SBATCH_CLUSTERS")  # sbatch heeds the first of them that is set
 # These would filter what squeue and scancel see, or set options that the launcher leaves out on purpose.
-MEDDLING = ("SQUEUE_", "SCANCEL_", "SBATCH_ERROR", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT")
+MEDDLING = (
+    *("SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_ERROR", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT"),
+    *("SBATCH_GPUS", "SBATCH_GPU_BIND", *CLUSTER_VARIABLES),
+)
 OF_THIS_JOB = ("SLURM_", "SRUN_", "CUDA_VISIBLE_DEVICES")
 UNREACHABLE = re.compile("unable to contact|timed out|temporarily|configuration source", re.IGNORECASE)
+QUEUE_FIELDS = ("ArrayJobID", "ArrayTaskID", "State", "TimeUsed", "RestartCnt", "Name", "Reason")
+DATABASE_SECONDS = 10
+
+
+class RefusedError(InputError):
+    """sbatch did not accept a script."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"sbatch failed: {reason}.")
+        self.reason = reason
 
 
 @dataclass(frozen=True)
@@ -37,51 +54,130 @@ def require(program: str) -> None:
         raise InputError(f"Slurm's {program} is not on the PATH. Run this on the cluster's login node.")
 
 
-def _call(*command: str) -> str:
+def chosen_cluster() -> str | None:
+    """Returns the cluster to which the user's environment sends jobs, if it names one."""
+    for variable in CLUSTER_VARIABLES:
+        if name := os.environ.get(variable):
+            if "," in name or name == "all":
+                raise InputError(
+                    f"{variable}={name} could spread a sweep over clusters, whose jobs cannot wait for each "
+                    "other. Name one cluster there, or unset it."
+                )
+            return name
+    return None
+
+
+class Controller:
+    """The controller of the cluster with this `name`, or else of the local one."""
+
+    def __init__(self, name: str | None = None) -> None:
+        self.name = name
+
+    def submit(self, script: Path) -> str:
+        return _job_in(self._call("sbatch", "--parsable", *_options(script.read_text()), str(script)))
+
+    def refusal(self, script: str) -> str | None:
+        """Returns why Slurm could not start a script now or later, if so. It queues nothing."""
+        try:
+            self._call("sbatch", "--test-only", *_options(script), script=script)
+        except RefusedError as error:
+            return error.reason
+        return None
+
+    def would_queue(self, script: str) -> bool:
+        """Whether Slurm takes an empty job with a script's directives. That job is cancelled at once."""
+        empty = ("--job-name=adabench-probe", "--begin=now+1hour", "--output=/dev/null", "--wrap=true")
+        try:
+            self.cancel(_job_in(self._call("sbatch", "--parsable", *_options(script), *empty)))
+        except RefusedError:
+            return False
+        return True
+
+    def queue(self) -> list[QueueLine]:
+        """Returns this user's jobs that are running or will run."""
+        columns = ",".join(f"{field}:0|" for field in QUEUE_FIELDS)
+        lines = self._call("squeue", "--me", "--all", "--array", "--noheader", f"--Format={columns}")
+        tasks = []
+        for line in lines.splitlines():
+            if line.count("|") >= len(QUEUE_FIELDS):
+                job, index, state, used, restarts, name, reason = line[:-1].split("|", len(QUEUE_FIELDS) - 1)
+                # COMPLETING hides whether a job has ended or is pending again, with no time used.
+                if state != "COMPLETING" or (used == "0:00" and restarts != "0"):
+                    tasks.append(QueueLine(job, int(index) if index.isdigit() else None, name, state, reason))
+        return tasks
+
+    def cancel(self, job: str) -> None:
+        self._call("scancel", "--quiet", job)
+
+    def requeue_unless_cancelled(self, task: str) -> None:
+        """Requeues a job. `scancel` sends the signal that preemption sends, and requeueing would undo it."""
+        if re.search(r"\bJobState=RUNNING|\bPreemptTime=\d", self.show("job", task)):
+            self._call("scontrol", "requeue", task)
+
+    def show(self, *what: str) -> str:
+        """Returns some of the controller's records, one a line."""
+        return self._call("scontrol", "--oneliner", "--all", "show", *what)
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return dict(re.findall(r"^(\w+) *= (.*)", self._call("scontrol", "show", "config"), re.MULTILINE))
+
+    @property
+    def most_array_tasks(self) -> int:
+        limits = re.findall(r"max_array_tasks=(\d+)", self.settings.get("SchedulerParameters", ""))
+        return max(1, min(map(int, [*limits, self.settings.get("MaxArraySize", DEFAULT_ARRAY_SIZE)])))
+
+    @cached_property
+    def has_nodes_out_of_service(self) -> bool:
+        states = self._call("sinfo", "--all", "--noheader", "--format=%T")
+        return bool(re.search(r"down|drain|fail|maint|unknown|inval|reboot|reserved|\*", states))
+
+    @property
+    def is_called_from_a_job(self) -> bool:
+        return "SLURM_JOB_ID" in os.environ
+
+    def own_associations(self, *fields: str) -> list[list[str]]:
+        """Returns some fields of this user's associations, as `accounts` does."""
+        mine = (f"user={getpass.getuser()}", f"cluster={self.settings['ClusterName']}")
+        return accounts("assoc", *mine, f"format={','.join(fields)}")
+
+    def _call(self, program: str, *arguments: str, script: str = "") -> str:
+        is_local = self.name in (None, os.environ.get("SLURM_CLUSTER_NAME"))  # then no database is needed
+        return _call(program, *[f"--clusters={self.name}"] * (not is_local), *arguments, script=script)
+
+
+def accounts(*what: str) -> list[list[str]]:
+    """Returns some rows of the accounting database, or none if it does not answer."""
+    with contextlib.suppress(InputError, WorkError, subprocess.TimeoutExpired):
+        rows = _call("sacctmgr", "--noheader", "--parsable2", "show", *what, seconds=DATABASE_SECONDS)
+        return [row.split("|") for row in rows.splitlines()]
+    return []
+
+
+def _call(*command: str, script: str = "", seconds: float | None = None) -> str:
     hidden = (*MEDDLING, *(OF_THIS_JOB if "SLURM_JOB_ID" in os.environ else ()))
     variables = {
         key: text for key, text in os.environ.items() if key == "SLURM_CONF" or not key.startswith(hidden)
     }
     require(command[0])
-    ended = subprocess.run(command, env=variables, capture_output=True, text=True, check=False)
+    ended = subprocess.run(
+        command, env=variables, input=script, capture_output=True, text=True, check=False, timeout=seconds
+    )
     if ended.returncode:
-        lines = [re.sub(r"^\w+: (error: |fatal: )?", "", line) for line in ended.stderr.splitlines()]
+        prefix = r"^(\w+: (error: |fatal: )?|allocation failure: |Try .* --help.*)"
+        lines = [re.sub(prefix, "", line) for line in ended.stderr.splitlines()]
         reason = "; ".join(filter(None, lines)).rstrip(".")
-        is_input = command[0] == "sbatch" and not UNREACHABLE.search(reason)
-        raise (InputError if is_input else WorkError)(f"{command[0]} failed: {reason}.")
+        if command[0] == "sbatch" and not UNREACHABLE.search(reason):
+            raise RefusedError(reason)
+        raise WorkError(f"{command[0]} failed: {reason}.")
     return ended.stdout
 
 
-def submit(script: Path) -> str:
-    """A profile's SBATCH_PARTITION would outrank a directive, so each is given on the command line too."""
-    header = script.read_text().partition("\n\n")[0]
-    options = [shlex.split(line)[0] for line in re.findall("^#SBATCH (.*)", header, re.MULTILINE)]
-    return _call("sbatch", "--parsable", *options, str(script)).split()[-1].partition(";")[0]
+def _options(script: str) -> list[str]:
+    """Returns a script's directives as arguments, since a profile's SBATCH_PARTITION outranks a directive."""
+    header = script.partition("\n\n")[0]
+    return [shlex.split(line)[0] for line in re.findall("^#SBATCH (.*)", header, re.MULTILINE)]
 
 
-def queue() -> list[QueueLine]:
-    """This user's jobs that have not ended."""
-    tasks = []
-    for line in _call(
-        "squeue", "--me", "--all", "--array", "--noheader", "--format=%F|%K|%T|%j|%r"
-    ).splitlines():
-        if line.count("|") >= 4:
-            job, index, state, name, reason = line.split("|", 4)
-            tasks.append(QueueLine(job, int(index) if index.isdigit() else None, name, state, reason))
-    return tasks
-
-
-def cancel(job: str) -> None:
-    _call("scancel", "--quiet", job)
-
-
-def most_array_tasks() -> int:
-    limits = re.findall(r"(?:MaxArraySize\s*= |max_array_tasks=)(\d+)", _call("scontrol", "show", "config"))
-    return max(1, min(map(int, limits), default=DEFAULT_ARRAY_SIZE))
-
-
-def requeue_unless_cancelled(task: str) -> None:
-    """`scancel` sends the signal that preemption sends, and requeueing would undo it."""
-    facts = _call("scontrol", "show", "job", task)
-    if re.search(r"\bJobState=RUNNING|\bPreemptTime=\d", facts):
-        _call("scontrol", "requeue", task)
+def _job_in(answer: str) -> str:
+    return answer.split()[-1].partition(";")[0]

@@ -15,6 +15,7 @@ OWN_ENTRIES = {"time": "time", "nodes": "nodes", "cpus-per-task": "cpus", "signa
 OURS = {
     *("array", "job-name", "output", "error", "open-mode", "dependency"),
     *("requeue", "no-requeue", "ntasks", "ntasks-per-node", "wrap", "wait", "clusters"),
+    *("ntasks-per-gpu", "gpus-per-socket", "test-only"),
 }
 TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 LEAST_SECONDS = 120  # Slurm's warning may come a minute early
@@ -49,18 +50,26 @@ class Cluster(Settings):
 
     @property
     def seconds(self) -> float:
-        """The time limit, in any of sbatch's six forms."""
-        if self.time is None or self.time.upper() in ("UNLIMITED", "INFINITE", "0"):
-            return float("inf")
-        if not (match := TIME.fullmatch(self.time)):
-            raise InputError(f"launcher.time={self.time}: write minutes, or [days-]hours:minutes:seconds.")
-        days, *parts = match.groups()
-        units = (3600, 60, 1) if days or parts[2] else (60, 1, 0)
-        return int(days or 0) * 86_400 + sum(int(n or 0) * unit for n, unit in zip(parts, units, strict=True))
+        return seconds_in(self.time or "UNLIMITED")
 
     @property
     def warning_seconds(self) -> int:
         return self.warning or int(min(180, self.seconds / 4))
+
+    @property
+    def has_time_to_train(self) -> bool:
+        return self.seconds >= LEAST_SECONDS and self.seconds - self.warning_seconds > 60
+
+
+def seconds_in(time: str) -> float:
+    """Reads a time limit in any of sbatch's six forms."""
+    if time.upper() in ("UNLIMITED", "INFINITE", "0"):
+        return float("inf")
+    if not (match := TIME.fullmatch(time)):
+        raise InputError(f"launcher.time={time}: write minutes, or [days-]hours:minutes:seconds.")
+    days, *parts = match.groups()
+    units = (3600, 60, 1) if days or parts[2] else (60, 1, 0)
+    return int(days or 0) * 86_400 + sum(int(n or 0) * unit for n, unit in zip(parts, units, strict=True))
 
 
 def read_cluster(name: str, overrides: dict[str, Any]) -> Cluster:
@@ -97,7 +106,7 @@ def _check(cluster: Cluster) -> None:
             raise InputError(f"In place of the directive {name}, give the entry '{OWN_ENTRIES[name]}'.")
         if is_about_gpus(name) and "gpu" in name + value and not cluster.gpus:
             raise InputError(f"The directive {name} asks for GPUs that no run would use. Give 'gpus' too.")
-    if cluster.seconds < LEAST_SECONDS or cluster.seconds - cluster.warning_seconds <= 60:
+    if not cluster.has_time_to_train:
         raise InputError(
             f"launcher.time={cluster.time} leaves no time to train before the warning to stop. Ask for more."
         )

@@ -3,10 +3,12 @@
 import json
 import os
 import signal
+import socket
 import sys
 from pathlib import Path
 from typing import Any
 
+from bench.config.hardware import has_gpu_hardware
 from bench.config.settings import from_plain
 from bench.errors import InputError, WorkError
 from bench.launch.pool import Pool, Slot
@@ -17,9 +19,11 @@ from bench.sweeps.local import single_threaded
 from bench.sweeps.plan import Plan
 from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.study import Progress, Study
-from slurm import client
+from slurm import client, submissions
+from slurm.admission import NoRoomError
 from slurm.cluster import Cluster
-from slurm.launcher import Slurm
+from slurm.job_step import srun
+from slurm.launcher import Handover, Slurm
 from slurm.snapshot import Snapshot
 from slurm.submissions import LAST
 
@@ -29,15 +33,20 @@ IDLE_RESTARTS = 5  # after this many, a task that reaches its time limit without
 def main(folder: str, part: str) -> int:
     orders = json.loads((Path(folder) / f"{part}.json").read_bytes())
     try:
-        return _conclude(orders) if part == LAST else _make_runs(orders)
+        return _conclude(orders) if part == LAST else _make_runs(Path(folder), orders)
     except (InputError, WorkError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1
 
 
-def _make_runs(orders: dict[str, Any]) -> int:
+def _make_runs(folder: Path, orders: dict[str, Any]) -> int:
     index, array = int(os.environ["SLURM_ARRAY_TASK_ID"]), Plan.from_json(orders["plan"])
     plan = Plan(array.runs[index * orders["pack"] :][: orders["pack"]], array.seeds)
+    if plan.placement.accelerator == "cuda" and not orders["insists_on_gpu"] and not has_gpu_hardware():
+        # As accelerator=auto does anywhere. A GPU that is there, but that torch cannot use, fails the run.
+        warning = f"{socket.gethostname()} has no GPU and no driver for one, so its runs train on CPUs."
+        submissions.warn(folder, f"{warning} With accelerator=cuda they would fail instead.")
+        plan = plan.changed(lambda configuration: configuration.placed(accelerator="cpu"))
     with Stop().listening(then_ignore=True) as stop:
         before = _progress(plan)
         pool = Pool([single_threaded(run) for run in plan.missing()], [_job_step(plan)], stop)
@@ -49,7 +58,7 @@ def _make_runs(orders: dict[str, Any]) -> int:
         is_stuck = stop.signal == signal.SIGUSR1 and _progress(plan) == before
         if is_stuck and int(os.environ.get("SLURM_RESTART_COUNT", "0")) >= IDLE_RESTARTS:
             raise WorkError("The time limit comes before the first step. Raise launcher.time.")
-        client.requeue_unless_cancelled(f"{os.environ['SLURM_ARRAY_JOB_ID']}_{index}")
+        client.Controller().requeue_unless_cancelled(f"{os.environ['SLURM_ARRAY_JOB_ID']}_{index}")
         return 128 + stop.signal
 
 
@@ -60,10 +69,8 @@ def _progress(plan: Plan) -> list[tuple[bool, int]]:
 def _job_step(plan: Plan) -> Slot:
     """Workers are job steps, since only those hear of a preemption's grace time."""
     ranks = plan.placement.nodes * plan.placement.devices
-    cpus = os.environ["SLURM_CPUS_PER_TASK"]  # srun does not inherit it
-    srun = ("srun", f"--ntasks={ranks}", f"--cpus-per-task={cpus}", "--export=ALL", "--kill-on-bad-exit=1")
     # srun passes SIGUSR1 on, and answers SIGTERM with SIGKILL. Ranks meet on a port that follows the step.
-    return Slot(prefix=srun, relay=signal.SIGUSR1, is_reused=ranks == 1)
+    return Slot(prefix=srun(ranks), relay=signal.SIGUSR1, is_reused=ranks == 1)
 
 
 def _conclude(orders: dict[str, Any]) -> int:
@@ -71,11 +78,16 @@ def _conclude(orders: dict[str, Any]) -> int:
     from bench.reports import write_report
 
     progress = Progress(study := from_plain(Study, orders["study"]))
-    launcher = Slurm(
-        Cluster.model_validate(orders["cluster"]), orders["sweep"], Snapshot(ROOT), orders["past"]
-    )
-    progress.advance(lambda plan: launcher.launch(plan, lambda *_: None, study))
-    print(progress, flush=True)
+    handover = from_plain(Handover, orders["handover"])
+    launcher = Slurm(Cluster.model_validate(orders["cluster"]), handover, Snapshot(ROOT))
+    try:
+        progress.advance(lambda plan: launcher.launch(plan, lambda *_: None, study))
+    except NoRoomError as error:
+        print(f"{error} This job requeues itself to try again.", flush=True)
+        client.Controller().requeue_unless_cancelled(os.environ["SLURM_JOB_ID"])
+        return 1
+    results = study.all_configurations()[0].placement.results
+    print(progress, *submissions.warnings(results), sep="\n", flush=True)
     if progress.waiting:
         return progress.status
     if progress.scored:

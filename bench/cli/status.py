@@ -20,7 +20,7 @@ from bench.config.settings import build
 from bench.errors import InputError, WorkError
 from bench.results.folder import DONE, STATUSES, RunFolder
 from bench.results.scan import scan
-from slurm.submissions import Queued, queued
+from slurm.submissions import Queued, queued, warnings
 
 MOST_ROWS = 50
 URGENCY = ("crashed", "running", "interrupted", "diverged", "pending", "paused", "finished")
@@ -36,6 +36,7 @@ def main(arguments: list[str]) -> Result:
     tally = Counter(run["status"] for run in runs)
     counts = {status: tally[status] for status in STATUSES}
     notes = [", ".join(f"{count} {status}" for status, count in counts.items()), *queue_notes]
+    notes += warnings(results)
     if len(runs) > MOST_ROWS:
         notes.append(f"The table shows {MOST_ROWS} of {len(runs)} runs; --json lists them all.")
     if found.corrupt:

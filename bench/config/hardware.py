@@ -11,6 +11,9 @@ from bench.errors import InputError
 from bench.processes import import_without_gc, python_command
 
 SHARERS = "ADABENCH_GPU_SHARERS"  # in a worker whose GPU has several: how many
+GPU_DRIVERS = ("/dev/nvidiactl", "/proc/driver/nvidia", "/dev/kfd", "/dev/dxg")  # the last two: AMD, and WSL
+# PCI's numbers. A server's console is a display too, so that class counts only from NVIDIA and AMD.
+DISPLAY_CLASS, COMPUTING_CLASSES, GPU_VENDORS = "0x03", ("0x0302", "0x0380", "0x12"), ("0x10de", "0x1002")
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,17 @@ def this_machine(planning: bool = True) -> Hardware:
         else:
             gpus, gpu_bf16 = count_gpus()
     return Hardware(gpus, bool(gpu_bf16), cpu_has_bf16())
+
+
+def has_gpu_hardware() -> bool:
+    """Whether this machine has a GPU, or a driver for one, even if torch cannot use it."""
+    if any(Path(name).exists() for name in GPU_DRIVERS):
+        return True
+    for device in Path("/sys/bus/pci/devices").glob("*"):
+        kind, vendor = ((device / name).read_text().strip() for name in ("class", "vendor"))
+        if kind.startswith(COMPUTING_CLASSES) or (kind.startswith(DISPLAY_CLASS) and vendor in GPU_VENDORS):
+            return True
+    return False
 
 
 def count_gpus() -> tuple[int, int]:

@@ -2,8 +2,8 @@
 
     relay.py NAMESPACE COUNT
 
-It listens on COUNT free ports of this machine's loopback, and prints them. Each connection is passed on to the
-same port on the loopback of the network namespace whose file is NAMESPACE.
+It listens on COUNT free ports of this machine's loopback, and prints them. Each connection is passed on to
+the same port on the loopback of the network namespace whose file is NAMESPACE.
 """
 
 import contextlib

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
 
@@ -34,14 +33,7 @@ def slurm(*command):
 
 
 def queue(results):
-    """Also ends the two minutes for which Slurm holds a requeued job."""
-    tasks = document("status", results)["queue"]
-    for task in tasks:
-        if task["reason"] == "BeginTime":
-            job = task["job"] if task["index"] is None else f"{task['job']}_{task['index']}"
-            time.sleep(2)  # a node refuses a job in the second in which it revoked the job's credential
-            subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
-    return tasks
+    return document("status", results)["queue"]
 
 
 def wait_for_report(results):
@@ -201,8 +193,8 @@ def test_a_cancelled_job_does_not_requeue_itself(results):
 
 
 def test_a_submission_that_fails_midway_is_completed_by_the_same_command(tmp_path, results, watched):
-    calls = tmp_path / "calls"
-    watched("sbatch", f'echo >> {calls}; [ $(wc -l < {calls}) = 2 ] && set -- --reservation=gone "$@"')
+    second = f"echo >> {tmp_path}/calls && [ $(wc -l < {tmp_path}/calls) = 2 ]"
+    watched("sbatch", f'[ "$1" = --parsable ] && {second} && set -- --reservation=gone "$@"')
     answer = call("sweep", results, *WAITING)
     assert answer.status == 1
     assert "1 of 4 jobs are queued; the same command submits the rest" in answer.errors

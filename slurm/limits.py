@@ -1,0 +1,175 @@
+"""The limits that a cluster sets on a job, read from its controller.
+
+`sbatch --test-only` is not enough. It accepts a job that a partition or a QOS will keep pending for ever, and
+it counts each script against a submit limit as if there were no others.
+"""
+
+import getpass
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from slurm import client
+from slurm.cluster import seconds_in
+from slurm.resources import Directives
+
+SHARE_OF_ALL_JOBS = 3  # MaxJobCount also counts other users' jobs, and those that have just ended
+
+Record = dict[str, str]
+
+
+class SubmitLimit(NamedTuple):
+    """A limit on jobs that are pending or running. Each task of an array is one."""
+
+    name: str
+    most: int
+    used: int
+
+
+class Bound(NamedTuple):
+    amount: float
+    source: str
+
+
+@dataclass
+class Limits:
+    submit: list[SubmitLimit] = field(default_factory=list)
+    seconds: Bound | None = None
+    least: dict[str, Bound] = field(default_factory=dict)  # by resource, such as cpu or gres/gpu
+    most: dict[str, Bound] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Accounting:
+    """What only the database knows. The login node reads it once, since compute nodes often cannot."""
+
+    default_qos: dict[str, str]  # by "account|partition"
+    flags: dict[str, str]  # by QOS
+
+    @classmethod
+    def read(cls, controller: client.Controller) -> "Accounting":
+        if not _has_limits(controller):
+            return cls({}, {})
+        rows = controller.own_associations("account", "partition", "defaultqos", "qos")
+        defaults = {
+            f"{account}|{partition}": default or ("normal" if "," in allowed else allowed)
+            for account, partition, default, allowed in rows
+        }
+        return cls(defaults, {row[0]: row[1] for row in client.accounts("qos", "format=name,flags")})
+
+
+class Policy:
+    """The partitions, associations and QOS records, with their use at one moment."""
+
+    def __init__(self, controller: client.Controller, accounting: Accounting) -> None:
+        self._accounting, self._user = accounting, f"{getpass.getuser()}({os.getuid()})"
+        self._most_jobs = int(controller.settings["MaxJobCount"])
+        self._partitions = _records(controller.show("partition"), "PartitionName")
+        wanted = ("assoc_mgr", "flags=assoc,qos", f"users={getpass.getuser()}")
+        lines = controller.show(*wanted) if _has_limits(controller) else ""
+        self._associations = _records(lines, "ClusterName")
+        self._qos = {record["QOS"].partition("(")[0]: record for record in _records(lines, "QOS")}
+
+    def limits(self, directives: Directives) -> Limits:
+        """Returns the limits on a job. In several partitions, it need only fit the bounds of one."""
+        partition, account, qos = (
+            directives.get(name) or os.environ.get(f"SBATCH_{name.upper()}", "")
+            for name in ("partition", "account", "qos")
+        )
+        each = [
+            self._limits_in(record, account.lower(), qos.lower(), "reservation" in directives)
+            for record in self._partitions
+            if (record["PartitionName"] in partition.split(",") if partition else record["Default"] == "YES")
+        ]
+        found = each[0] if len(each) == 1 else Limits([limit for one in each for limit in one.submit])
+        share = SubmitLimit(
+            f"a third of MaxJobCount={self._most_jobs}", self._most_jobs // SHARE_OF_ALL_JOBS, 0
+        )
+        found.submit.append(share)
+        return found
+
+    def _limits_in(self, partition: Record, account: str, qos: str, is_reserved: bool) -> Limits:
+        """Follows Slurm's order: the partition's QOS, then the job's, then the association."""
+        lineage = list(self._lineage(account, partition["PartitionName"]))
+        own = lineage[0] if lineage else {}
+        key = f"{own.get('Account')}|{own.get('Partition')}"
+        qos = qos or self._accounting.default_qos.get(key, "normal")
+        flags = self._accounting.flags.get(qos, "")
+        names = [partition.get("QoS", ""), qos][:: -1 if "OverPartQOS" in flags else 1]
+        holders = [
+            (f"QOS {name}", _as_seen_by(self._qos[name], own.get("Account", "")))
+            for name in names
+            if name in self._qos
+        ]
+        accounts = [(f"account {record['Account']}", record) for record in lineage]
+
+        def first(name: str, among: list[tuple[str, Record]]) -> list[tuple[str, str]]:
+            set_by = [(source, record[name]) for source, record in among if _is_limit(record.get(name))]
+            return set_by[:1]
+
+        submit = first("MaxSubmitJobsPU", holders) + first("MaxSubmitJobsPA", holders)
+        submit = submit or first("MaxSubmitJobs", accounts[:1])
+        groups = first("GrpSubmitJobs", holders) or [
+            found for each in accounts for found in first("GrpSubmitJobs", [each])
+        ]
+        walls = [Bound(60 * int(text), by) for by, text in first("MaxWallPJ", holders + accounts[:1])]
+        if "PartitionTimeLimit" not in flags and not is_reserved:
+            walls.append(Bound(seconds_in(partition["MaxTime"]), f"partition {partition['PartitionName']}"))
+        return Limits(
+            [_submit_limit(f"MaxSubmitJobs of {by}", text) for by, text in submit]
+            + [_submit_limit(f"GrpSubmitJobs of {by}", text) for by, text in groups],
+            min(walls, default=None),
+            _bounds("MinTRESPJ", holders),
+            _bounds("MaxTRESPJ", holders + accounts[:1]),
+        )
+
+    def _lineage(self, account: str, partition: str) -> Iterator[Record]:
+        """Yields the user's association for a job, and then those of the accounts above it."""
+        mine = [record for record in self._associations if record["UserName"] == self._user]
+        account = account or next((record["Account"] for record in mine if record["DefAssoc"] == "Yes"), "")
+        fitting = [
+            each for each in mine if each["Account"] == account and each["Partition"] in (partition, "")
+        ]
+        yield from sorted(fitting, key=lambda record: not record["Partition"])[:1]
+        accounts = {record["Account"]: record for record in self._associations if not record["UserName"]}
+        while fitting and (record := accounts.pop(account, None)):
+            yield record
+            account = record["ParentAccount"].partition("(")[0]
+
+
+def _has_limits(controller: client.Controller) -> bool:
+    return "limits" in controller.settings.get("AccountingStorageEnforce", "")
+
+
+def _records(lines: str, first_key: str) -> list[Record]:
+    return [_fields(line) for line in lines.splitlines() if line.startswith(f"{first_key}=")]
+
+
+def _fields(text: str) -> Record:
+    """Reads `Key=value` pairs. The value of a QOS's account or user is in braces, and holds more pairs."""
+    return dict(re.findall(r"([^\s=]+)=(\{[^}]*\}|\S*)", text))
+
+
+def _as_seen_by(qos: Record, account: str) -> Record:
+    """Adds the limits and the use of this user and account, which a QOS has once they have tested a job."""
+    keys = (account, str(os.getuid()), f"{getpass.getuser()}({os.getuid()})")
+    return qos | _fields(" ".join(qos.get(key, "").strip("{}") for key in keys))
+
+
+def _is_limit(text: str | None) -> bool:
+    return bool(text and text[0].isdigit())
+
+
+def _submit_limit(name: str, text: str) -> SubmitLimit:
+    most, used = map(int, re.findall(r"\d+", text))
+    return SubmitLimit(name, most, used)
+
+
+def _bounds(name: str, holders: list[tuple[str, Record]]) -> dict[str, Bound]:
+    return {
+        resource: Bound(int(amount), source)
+        for source, record in reversed(holders)
+        for resource, amount in re.findall(r"([^,=]+)=(\d+)", record.get(name, ""))
+    }

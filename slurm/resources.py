@@ -1,0 +1,168 @@
+"""What a job asks Slurm for, as directives."""
+
+import re
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from bench.config.settings import Placement
+from bench.errors import InputError
+from bench.wording import plural
+from slurm.cluster import Cluster, is_about_gpus
+
+MEMORY = ("mem", "mem-per-cpu", "mem-per-gpu")  # sbatch takes only one of them
+GPU_COUNTS = ("gres", "gpus", "gpus-per-node", "gpus-per-task")
+# The entry behind each directive that the user does not write out.
+ENTRIES = {
+    **{name: name for name in ("partition", "account", "qos", "time", "nodes")},
+    **{"mem": "memory", "cpus-per-task": "cpus", "gres": "gpus", "ntasks-per-node": "gpus"},
+}
+
+Directives = dict[str, str]
+
+
+class Shape(NamedTuple):
+    """What a run needs of the cluster. The runs of an array share it."""
+
+    nodes: int
+    devices: int
+    threads: int
+    on_gpu: bool
+
+    @classmethod
+    def of(cls, placement: Placement) -> "Shape":
+        return cls(
+            placement.nodes, placement.devices, placement.threads or 1, placement.accelerator == "cuda"
+        )
+
+
+class GpuRequest(NamedTuple):
+    """A directive that asks for GPUs, taken apart."""
+
+    name: str
+    model: str | None
+    number: int
+
+    @classmethod
+    def among(cls, directives: Directives) -> "GpuRequest | None":
+        found = []
+        for name in GPU_COUNTS:
+            for item in directives[name].split(",") if name in directives else []:
+                if name == "gres" and not _is_gpu(item):
+                    continue
+                wanted = item.partition(":")[2] if name == "gres" else item
+                if not (match := re.fullmatch(r"(?:(?!\d+$)([^:]+):?)?(\d*)", wanted)):
+                    raise InputError(f"Cannot read the directive {name}={item}. Write [type:]count.")
+                found.append(cls(name, match[1], int(match[2] or 1)))
+        if len(found) > 1:
+            raise InputError(f"The directives {found[0].name} and {found[1].name} both count GPUs. Keep one.")
+        return found[0] if found else None
+
+    def on_a_node(self, nodes: int, tasks: int) -> float:
+        """Returns the GPUs that it gives each of so many nodes, with so many tasks on each."""
+        return self.number * {"gpus": 1 / nodes, "gpus-per-task": tasks}.get(self.name, 1)
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What each task of an array of this `shape` asks for or, with no shape, the last job."""
+
+    cluster: Cluster
+    shape: Shape | None
+    idle_gpus: int = 0  # on each node, for a job that has no use for them but would be refused without
+
+    @property
+    def title(self) -> str:
+        return "each task" if self.shape else "the last job"
+
+    @property
+    def directives(self) -> Directives:
+        cluster, shape = self.cluster, self.shape
+        entries = {name: getattr(cluster, ENTRIES[name]) for name in ("partition", "account", "qos", "time")}
+        own = _layered(entries | {"mem": cluster.memory})
+        gpus = shape.devices if shape and shape.on_gpu else self.idle_gpus
+        if not shape:
+            modest = _without_gpus(cluster.directives)
+            modest = {name: value for name, value in modest.items() if name not in ("gres", "exclusive")}
+            return self._with_gpus(_layered(own, modest, cluster.last_job), gpus)
+        own |= {
+            "nodes": str(shape.nodes),
+            "ntasks-per-node": str(shape.devices),
+            "cpus-per-task": str(max(cluster.cpus, shape.threads)),
+            "signal": f"B:USR1@{cluster.warning_seconds}",
+        }
+        given = _without_gpus(cluster.directives, GPU_COUNTS if gpus else None)
+        return self._with_gpus(_layered(own, given), gpus)
+
+    @property
+    def amounts(self) -> dict[str, int]:
+        """What it asks for in all, by the names that a QOS has for them."""
+        directives = self.directives
+        nodes, tasks, cpus = (
+            int(count) if (count := directives.get(name, "")).isdigit() else 1
+            for name in ("nodes", "ntasks-per-node", "cpus-per-task")
+        )
+        request = GpuRequest.among(directives)
+        gpus = round(request.on_a_node(nodes, tasks) * nodes) if request else 0
+        return {"node": nodes, "cpu": nodes * tasks * cpus, "gres/gpu": gpus}
+
+    def entry(self, directive: str) -> str:
+        """Names the entry of the cluster file with which the user changes a directive."""
+        if not self.shape:
+            return f"launcher.last_job.{directive}"
+        if directive in self.cluster.directives or directive not in ENTRIES:
+            return f"launcher.directives.{directive}"
+        return f"launcher.{ENTRIES[directive]}" + " or gpu_type" * bool(
+            directive == "gres" and self.cluster.gpu_type
+        )
+
+    def _with_gpus(self, directives: Directives, count: int) -> Directives:
+        """Adds `count` GPUs on each node, in the user's own spelling where that can say it."""
+        if not count:
+            return directives
+        cluster, shape = self.cluster, self.shape or Shape(1, 1, 1, on_gpu=False)
+        request = GpuRequest.among(_layered(cluster.directives)) or GpuRequest("gres", None, count)
+        fits = request.on_a_node(shape.nodes, shape.devices) == count
+        if shape.on_gpu and not fits and request.on_a_node(cluster.nodes, cluster.gpus) != cluster.gpus:
+            raise InputError(
+                f"The directive {request.name}={cluster.directives[request.name]} gives a node "
+                f"{request.on_a_node(shape.nodes, shape.devices):g} GPUs for {plural(count, 'rank')}. "
+                "Make it agree with launcher.gpus, or remove it and give launcher.gpu_type."
+            )
+        name = request.name
+        if (name == "gpus" and shape.nodes > 1) or (name == "gpus-per-task" and count != shape.devices):
+            name = "gpus-per-node"  # Slurm would spread a total unevenly
+        number = 1 if name == "gpus-per-task" else count
+        value = ":".join(filter(None, [request.model or cluster.gpu_type, str(number)]))
+        if name == "gres":
+            value = ",".join(filter(None, [f"gpu:{value}", directives.get("gres")]))
+        return directives | {name: value}
+
+
+def _layered(*layers: dict[str, str] | dict[str, str | None]) -> Directives:
+    """Merges directives. A later one replaces an earlier one that it rules out, and `null` removes one."""
+    merged: Directives = {}
+    for layer in layers:
+        given = {name: value for name, value in layer.items() if value and _is_set(value)}
+        given |= {name: "true" for name, value in layer.items() if value == ""}
+        replaced = {*layer, *(MEMORY if given.keys() & MEMORY else ())} - given.keys()
+        merged = {name: value for name, value in merged.items() if name not in replaced} | given
+    return merged
+
+
+def _is_set(value: str) -> bool:
+    return value.lower() not in ("false", "null")
+
+
+def _is_gpu(resource: str) -> bool:
+    return resource.partition(":")[0] == "gpu"
+
+
+def _without_gpus(directives: Directives, names: tuple[str, ...] | None = None) -> Directives:
+    """Leaves out those of these `names`, or all that are about GPUs. Other generic resources stay."""
+    others = ",".join(item for item in directives.get("gres", "").split(",") if not _is_gpu(item))
+    kept = {
+        name: value
+        for name, value in directives.items()
+        if not (name in names if names else is_about_gpus(name))
+    }
+    return kept | ({"gres": others} if others else {})

@@ -48,6 +48,10 @@ class QueueLine:
     def id(self) -> str:
         return self.job if self.index is None else f"{self.job}_{self.index}"
 
+    @property
+    def status(self) -> str:
+        return self.state.lower() + ("" if self.reason == "None" else f" ({self.reason})")
+
 
 def require(program: str) -> None:
     if not shutil.which(program):

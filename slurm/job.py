@@ -21,11 +21,12 @@ from bench.sweeps.result import Launch, SweepResult
 from bench.sweeps.study import Progress, Study
 from slurm import client, submissions
 from slurm.admission import NoRoomError
+from slurm.checkup_job import examine
 from slurm.cluster import Cluster
 from slurm.job_step import srun
 from slurm.launcher import Handover, Slurm
 from slurm.snapshot import Snapshot
-from slurm.submissions import LAST
+from slurm.submissions import CHECKUP, LAST
 
 IDLE_RESTARTS = 5  # after this many, a task that reaches its time limit without a step gives up
 
@@ -33,7 +34,9 @@ IDLE_RESTARTS = 5  # after this many, a task that reaches its time limit without
 def main(folder: str, part: str) -> int:
     orders = json.loads((Path(folder) / f"{part}.json").read_bytes())
     try:
-        return _conclude(orders) if part == LAST else _make_runs(Path(folder), orders)
+        if part == LAST:
+            return _conclude(orders)
+        return (examine if part == CHECKUP else _make_runs)(Path(folder), orders)
     except (InputError, WorkError) as error:
         print(f"error: {error}", file=sys.stderr)
         return 1

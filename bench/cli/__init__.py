@@ -23,6 +23,7 @@ COMMANDS = {
     "tune": "search hyperparameters on an equal budget, then score the winners on fresh seeds",
     "status": "show which runs are running, finished, diverged, paused, interrupted, crashed or pending",
     "cancel": "cancel a sweep's Slurm jobs",
+    "doctor": "submit one tiny Slurm job, and say what to change before runs can work there",
     "report": "write the leaderboard as HTML, LaTeX, Markdown and CSV, with figures",
     "export": "write runs and histories as CSV or Parquet",
     "sync": "upload a results folder to W&B",

@@ -4,6 +4,7 @@ import contextlib
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import asdict
 
 from bench.cli import Result
 from bench.cli.progress import progress_bar
@@ -12,6 +13,7 @@ from bench.config.catalog import find_optimizer
 from bench.config.identity import Configuration, Run
 from bench.errors import InputError
 from bench.results.inputs import refuse_changed_inputs
+from bench.sweeps.cost import estimate_cost
 from bench.sweeps.launcher import Launcher
 from bench.sweeps.local import Local
 from bench.sweeps.options import REPEATS, SweepOptions
@@ -110,6 +112,7 @@ def _dry_run(study: Study, launcher: Launcher) -> Result:
     ]
     lines += [f"… and {len(planned) - len(lines):,} more"] * (len(planned) > len(lines))
     sentence, scripts = launcher.preview(plans[-1], missing, study) if missing else ("", [])
+    cost = estimate_cost(progress, missing) if missing else None
     total, done, later = planned.total(), planned.total() - len(missing), []
     if (tuning := study.tuning) and not progress.is_scoring:
         runs_of_a_trial = [
@@ -129,7 +132,9 @@ def _dry_run(study: Study, launcher: Launcher) -> Result:
         f"{total:,} runs planned, {done:,} done, {total - done:,} to go.",
         *filter(None, [sentence]),
         *later,
+        *([str(cost)] if cost else []),
     ]
     document = {"planned": total, "done": done, "seeds": len(plans[-1].seeds), "scripts": scripts}
+    document["cost"] = asdict(cost) if cost and cost.runs else None
     shown = scripts if len(scripts) <= 3 else [scripts[0], "…\n", scripts[-1]]
     return Result(document, "\n".join([*shown, *lines]).rstrip())

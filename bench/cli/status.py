@@ -54,8 +54,7 @@ def _ask_slurm(results: Path) -> tuple[list[Queued], list[str]]:
         return [], [f"The queue is unknown. {error}"]
     states: dict[str, Counter[str]] = {}
     for entry in queue:
-        reason = "" if entry.task.reason == "None" else f" ({entry.task.reason})"
-        states.setdefault(entry.sweep, Counter())[entry.task.state.lower() + reason] += 1
+        states.setdefault(entry.sweep, Counter())[entry.task.status] += 1
     return queue, [
         f"Slurm jobs of sweep {sweep}: {', '.join(f'{count} {state}' for state, count in tally.items())}"
         for sweep, tally in states.items()

@@ -12,10 +12,10 @@ from bench.wording import plural
 from slurm.client import Controller
 from slurm.cluster import Cluster, seconds_in
 from slurm.limits import Accounting, Limits, Policy, SubmitLimit
+from slurm.nodes import waits_for_nodes
 from slurm.resources import GPU_COUNTS, Resources, Shape
 from slurm.scripts import Script, Scripts
 
-# --test-only also says this of a job that fits only nodes which are down or drained for now.
 NO_SUCH_NODE = "Requested node configuration is not available"
 AT_SUBMIT_LIMIT = re.compile(r"(Max|Grp)SubmitJob")
 RESOURCES = {"gres/gpu": ("GPU", "gres"), "cpu": ("core", "cpus-per-task"), "node": ("node", "nodes")}
@@ -40,18 +40,15 @@ class Fit:
 
 
 class Admission:
-    def __init__(
-        self, controller: Controller, accounting: Accounting, scripts: Scripts, is_dry: bool = False
-    ) -> None:
+    def __init__(self, controller: Controller, accounting: Accounting, scripts: Scripts) -> None:
         self._controller, self._accounting, self._scripts = controller, accounting, scripts
-        self._is_dry = is_dry
+        self._policy = Policy(controller, accounting)
         self._notes: dict[str, None] = {}
 
     def fit(self, cluster: Cluster, runs: dict[Shape, int], goes_on: bool = False) -> Fit:
         """Fits so many `runs` of each shape, and a last job. If that `goes_on`, it will submit more."""
-        policy = Policy(self._controller, self._accounting)
         resources = {
-            shape: self._accepted(self._within(wanted, policy.limits(wanted.directives)))
+            shape: self._accepted(self._within(wanted, self._policy.limits(wanted.directives)))
             for shape, wanted in Fit.as_written(cluster, runs).resources.items()
         }
         for each in resources.values():
@@ -161,8 +158,8 @@ class Admission:
             return list(pool.map(self._controller.refusal, [script.text for script in scripts]))
 
     def _waits_for_nodes(self, script: Script, reason: str) -> bool:
-        is_unclear = NO_SUCH_NODE in reason and self._controller.has_nodes_out_of_service
-        return is_unclear and (self._is_dry or self._controller.would_queue(script.text))
+        partitions = self._policy.partitions(script.directives)
+        return NO_SUCH_NODE in reason and waits_for_nodes(self._controller, script.resources, partitions)
 
     def _explained(self, script: Script, reason: str) -> InputError:
         resources = script.resources

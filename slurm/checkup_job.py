@@ -48,7 +48,7 @@ def _try_sbatch(script: str) -> None:
 
 
 def _nodes_can_start(folder: Path) -> bool:
-    """Checks the folder and the interpreter with a shell, since a node that lacks either runs none of ours."""
+    """Checks the folder and the interpreter with a shell, since our code cannot start without them."""
     orders, python = shlex.quote(str(folder / f"{CHECKUP}.json")), shlex.quote(sys.executable)
     probe = (
         f'test -r {orders} && touch {shlex.quote(str(folder))}/"$SLURMD_NODENAME.seen"; shared=$?; '

@@ -17,13 +17,15 @@ DEFAULT_ARRAY_SIZE = 1001
 CLUSTER_VARIABLES = ("SLURM_CLUSTERS", "SBATCH_CLUSTERS")  # sbatch heeds the first of them that is set
 # These would filter what squeue and scancel see, or set options that the launcher leaves out on purpose.
 MEDDLING = (
-    *("SQUEUE_", "SCANCEL_", "SINFO_", "SBATCH_ERROR", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT"),
+    *("SQUEUE_", "SCANCEL_", "SBATCH_ERROR", "SBATCH_ARRAY_INX", "SBATCH_SIGNAL", "SBATCH_WAIT"),
     *("SBATCH_GPUS", "SBATCH_GPU_BIND", *CLUSTER_VARIABLES),
 )
 OF_THIS_JOB = ("SLURM_", "SRUN_", "CUDA_VISIBLE_DEVICES")
 UNREACHABLE = re.compile("unable to contact|timed out|temporarily|configuration source", re.IGNORECASE)
 QUEUE_FIELDS = ("ArrayJobID", "ArrayTaskID", "State", "TimeUsed", "RestartCnt", "Name", "Reason")
 DATABASE_SECONDS = 10
+
+Record = dict[str, str]
 
 
 class RefusedError(InputError):
@@ -78,7 +80,8 @@ class Controller:
         self.name = name
 
     def submit(self, script: Path) -> str:
-        return _job_in(self._call("sbatch", "--parsable", *_options(script.read_text()), str(script)))
+        answer = self._call("sbatch", "--parsable", *_options(script.read_text()), str(script))
+        return answer.split()[-1].partition(";")[0]
 
     def refusal(self, script: str) -> str | None:
         """Returns why Slurm could not start a script now or later, if so. It queues nothing."""
@@ -87,15 +90,6 @@ class Controller:
         except RefusedError as error:
             return error.reason
         return None
-
-    def would_queue(self, script: str) -> bool:
-        """Whether Slurm takes an empty job with a script's directives. That job is cancelled at once."""
-        empty = ("--job-name=adabench-probe", "--begin=now+1hour", "--output=/dev/null", "--wrap=true")
-        try:
-            self.cancel(_job_in(self._call("sbatch", "--parsable", *_options(script), *empty)))
-        except RefusedError:
-            return False
-        return True
 
     def queue(self) -> list[QueueLine]:
         """Returns this user's jobs that are running or will run."""
@@ -122,6 +116,9 @@ class Controller:
         """Returns some of the controller's records, one a line."""
         return self._call("scontrol", "--oneliner", "--all", "show", *what)
 
+    def records(self, first_key: str, *what: str) -> list[Record]:
+        return records_in(self.show(*what), first_key)
+
     @cached_property
     def settings(self) -> dict[str, str]:
         return dict(re.findall(r"^(\w+) *= (.*)", self._call("scontrol", "show", "config"), re.MULTILINE))
@@ -130,11 +127,6 @@ class Controller:
     def most_array_tasks(self) -> int:
         limits = re.findall(r"max_array_tasks=(\d+)", self.settings.get("SchedulerParameters", ""))
         return max(1, min(map(int, [*limits, self.settings.get("MaxArraySize", DEFAULT_ARRAY_SIZE)])))
-
-    @cached_property
-    def has_nodes_out_of_service(self) -> bool:
-        states = self._call("sinfo", "--all", "--noheader", "--format=%T")
-        return bool(re.search(r"down|drain|fail|maint|unknown|inval|reboot|reserved|\*", states))
 
     @property
     def is_called_from_a_job(self) -> bool:
@@ -148,6 +140,15 @@ class Controller:
     def _call(self, program: str, *arguments: str, script: str = "") -> str:
         is_local = self.name in (None, os.environ.get("SLURM_CLUSTER_NAME"))  # then no database is needed
         return _call(program, *[f"--clusters={self.name}"] * (not is_local), *arguments, script=script)
+
+
+def records_in(lines: str, first_key: str) -> list[Record]:
+    return [fields_in(line) for line in lines.splitlines() if line.startswith(f"{first_key}=")]
+
+
+def fields_in(text: str) -> Record:
+    """Reads `Key=value` pairs. The value of a QOS's account or user is in braces, and holds more pairs."""
+    return dict(re.findall(r"([^\s=]+)=(\{[^}]*\}|\S*)", text))
 
 
 def accounts(*what: str) -> list[list[str]]:
@@ -181,7 +182,3 @@ def _options(script: str) -> list[str]:
     """Returns a script's directives as arguments, since a profile's SBATCH_PARTITION outranks a directive."""
     header = script.partition("\n\n")[0]
     return [shlex.split(line)[0] for line in re.findall("^#SBATCH (.*)", header, re.MULTILINE)]
-
-
-def _job_in(answer: str) -> str:
-    return answer.split()[-1].partition(";")[0]

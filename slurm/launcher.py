@@ -112,9 +112,7 @@ class Slurm(Launcher):
             work = self._work(plan, missing, study, [])
             notes = ["Slurm does not answer here, so its queue and its limits are unknown."]
         else:
-            work = self._admitted(
-                self._work(plan, missing, study, queued), writer, _goes_on(plan, study), True
-            )
+            work = self._admitted(self._work(plan, missing, study, queued), writer, _goes_on(plan, study))
             notes = work.fit.notes
         ids: list[str] = []
         texts = []
@@ -167,7 +165,7 @@ class Slurm(Launcher):
         last_jobs = [entry for entry in queued if entry.concludes == concludes]
         return Work(dict(by_shape), awaited, last_jobs, concludes, Fit.as_written(self._cluster, by_shape))
 
-    def _admitted(self, work: Work, writer: Scripts, goes_on: bool, is_dry: bool = False) -> Work:
+    def _admitted(self, work: Work, writer: Scripts, goes_on: bool) -> Work:
         """Returns the work fitted to the cluster, once Slurm has accepted a test of each of its scripts."""
         if not work.needs_submitting:
             return work
@@ -181,7 +179,7 @@ class Slurm(Launcher):
                     f"them. Set SBATCH_CLUSTERS={other}, or `cancel` them first."
                 )
         handover.accounting = handover.accounting or Accounting.read(controller)
-        admission = Admission(controller, handover.accounting, writer, is_dry)
+        admission = Admission(controller, handover.accounting, writer)
         fit = admission.fit(self._cluster, {shape: len(runs) for shape, runs in work.runs.items()}, goes_on)
         work = replace(work, fit=fit, array_size=controller.most_array_tasks)
         admission.test([script for _, script in work.scripts(writer, None)])

@@ -12,12 +12,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from slurm import client
+from slurm.client import Record, fields_in, records_in
 from slurm.cluster import seconds_in
 from slurm.resources import Directives
 
 SHARE_OF_ALL_JOBS = 3  # MaxJobCount also counts other users' jobs, and those that have just ended
-
-Record = dict[str, str]
 
 
 class SubmitLimit(NamedTuple):
@@ -66,22 +65,26 @@ class Policy:
     def __init__(self, controller: client.Controller, accounting: Accounting) -> None:
         self._accounting, self._user = accounting, f"{getpass.getuser()}({os.getuid()})"
         self._most_jobs = int(controller.settings["MaxJobCount"])
-        self._partitions = _records(controller.show("partition"), "PartitionName")
+        self._partitions = {
+            each["PartitionName"]: each for each in controller.records("PartitionName", "partition")
+        }
         wanted = ("assoc_mgr", "flags=assoc,qos", f"users={getpass.getuser()}")
         lines = controller.show(*wanted) if _has_limits(controller) else ""
-        self._associations = _records(lines, "ClusterName")
-        self._qos = {record["QOS"].partition("(")[0]: record for record in _records(lines, "QOS")}
+        self._associations = records_in(lines, "ClusterName")
+        self._qos = {record["QOS"].partition("(")[0]: record for record in records_in(lines, "QOS")}
+
+    def partitions(self, directives: Directives) -> list[str]:
+        """Returns those to which a job would go."""
+        if chosen := _chosen(directives, "partition"):
+            return [name for name in chosen.split(",") if name in self._partitions]
+        return [name for name, record in self._partitions.items() if record["Default"] == "YES"]
 
     def limits(self, directives: Directives) -> Limits:
         """Returns the limits on a job. In several partitions, it need only fit the bounds of one."""
-        partition, account, qos = (
-            directives.get(name) or os.environ.get(f"SBATCH_{name.upper()}", "")
-            for name in ("partition", "account", "qos")
-        )
+        account, qos = _chosen(directives, "account").lower(), _chosen(directives, "qos").lower()
         each = [
-            self._limits_in(record, account.lower(), qos.lower(), "reservation" in directives)
-            for record in self._partitions
-            if (record["PartitionName"] in partition.split(",") if partition else record["Default"] == "YES")
+            self._limits_in(self._partitions[name], account, qos, "reservation" in directives)
+            for name in self.partitions(directives)
         ]
         found = each[0] if len(each) == 1 else Limits([limit for one in each for limit in one.submit])
         share = SubmitLimit(
@@ -139,23 +142,18 @@ class Policy:
             account = record["ParentAccount"].partition("(")[0]
 
 
+def _chosen(directives: Directives, name: str) -> str:
+    return directives.get(name) or os.environ.get(f"SBATCH_{name.upper()}", "")
+
+
 def _has_limits(controller: client.Controller) -> bool:
     return "limits" in controller.settings.get("AccountingStorageEnforce", "")
-
-
-def _records(lines: str, first_key: str) -> list[Record]:
-    return [_fields(line) for line in lines.splitlines() if line.startswith(f"{first_key}=")]
-
-
-def _fields(text: str) -> Record:
-    """Reads `Key=value` pairs. The value of a QOS's account or user is in braces, and holds more pairs."""
-    return dict(re.findall(r"([^\s=]+)=(\{[^}]*\}|\S*)", text))
 
 
 def _as_seen_by(qos: Record, account: str) -> Record:
     """Adds the limits and the use of this user and account, which a QOS has once they have tested a job."""
     keys = (account, str(os.getuid()), f"{getpass.getuser()}({os.getuid()})")
-    return qos | _fields(" ".join(qos.get(key, "").strip("{}") for key in keys))
+    return qos | fields_in(" ".join(qos.get(key, "").strip("{}") for key in keys))
 
 
 def _is_limit(text: str | None) -> bool:

@@ -1,7 +1,7 @@
 """Submits one tiny Slurm job, and reports whether runs would work there. Each failure says what to change.
 
-The job has a run's nodes and GPUs. It checks the environment, the results folder, the task's data, each rank's
-GPU, bf16 and an all-reduce. Paste the output into a bug report.
+The job has a run's nodes and GPUs. It checks the environment, the results folder, the task's data, each
+rank's GPU, bf16 and an all-reduce. Paste the output into a bug report.
 
 Examples:
   adabench doctor launcher=slurm_gpu launcher.partition=gpu

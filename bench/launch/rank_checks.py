@@ -23,8 +23,8 @@ from bench.processes import import_without_gc
 ALL_REDUCE_SECONDS = 45
 NUMBERS = 1 << 20
 NETWORK_FIX = (
-    "Name a network that joins the nodes, as in `setup: [export GLOO_SOCKET_IFNAME=ib0 NCCL_SOCKET_IFNAME=ib0]`. "
-    "With `export NCCL_DEBUG=INFO` there, the job's log says more."
+    "Name a network that joins the nodes, as in `setup: [export GLOO_SOCKET_IFNAME=ib0 "
+    "NCCL_SOCKET_IFNAME=ib0]`. With `export NCCL_DEBUG=INFO` there, the job's log says more."
 )
 
 
@@ -55,13 +55,14 @@ class RankChecks:
         with _reporting("all-reduce", self._rank, NETWORK_FIX):
             self._all_reduce()
         if is_first:
-            fix = "Give data= a folder that the nodes share, and `export ADABENCH_CACHE=` such a one in `setup`."
+            fix = "Point data= and ADABENCH_CACHE at folders that the login node shares with the nodes."
             with _reporting("data", self._node, fix):
                 self._data()
 
     def _environment(self, is_first: bool) -> None:
         torch, lightning = import_without_gc("torch"), import_without_gc("lightning")
-        versions = f"Python {platform.python_version()}, torch {torch.__version__}, Lightning {lightning.__version__}"
+        libraries = f"torch {torch.__version__}, Lightning {lightning.__version__}"
+        versions = f"Python {platform.python_version()}, {libraries}"
         if is_first:
             Finding("environment", self._node, "passed", f"{versions}, in {sys.prefix}").send()
 

@@ -10,7 +10,7 @@ gpus: 0         # of a node; a run starts a process for each
 gpu_type:
 bf16: false     # whether every node has native bf16, which decides precision=auto
 nodes: 1
-pack: 1         # runs that one task makes, one after another
+pack: 1         # runs that one task makes, one after another; it rises to fit a submit limit
 throttle:       # the most tasks running at once
 setup: []       # shell lines that come first, such as `module load cuda`
 directives: {}  # any other of sbatch's long options, such as constraint: a100

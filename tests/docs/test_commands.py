@@ -18,6 +18,7 @@ from bench.config.catalog import find_task
 from bench.config.overrides import parse_single, values
 from bench.config.resolve import DEFAULTS
 from bench.config.settings import build
+from bench.errors import InputError
 from bench.sweeps.options import TuneOptions
 from bench.sweeps.request import read_request
 from bench.theory.claims import select
@@ -83,12 +84,20 @@ class Reader:
         if command == "sync":  # tests/tracking has its server
             options = importlib.import_module("bench.cli.sync").Options
             return build(options, parse_single(f"{key}={value}" for key, value in given.items()))
+        if command == "doctor":  # tests/slurm has its cluster
+            return self.stops_at_slurm(command, given)
         if command == "verify":
             select(given.get("claims", "li").split(","))
             given |= {"claims": "li_example_1", "seeds": 12}
         elif not (results := self.folder / given.get("results", "results")).exists():
             shutil.copytree(ROOT / "tests/formats/1", results)
         adabench(command, given | {"figures": 0} if command == "report" else given)
+
+    def stops_at_slurm(self, command, given):
+        with pytest.raises(InputError, match="sbatch is not on the PATH"):
+            importlib.import_module(f"bench.cli.{command}").main(
+                [f"{key}={value}" for key, value in given.items()]
+            )
 
     def train(self, command, given):
         asked = read_request([f"{key}={value}" for key, value in given.items()], TuneOptions).settings

@@ -1,8 +1,8 @@
 #!/bin/bash
-# A Slurm site on this machine, with all of its files in FOLDER: the host `login`, which has the controller and
-# the accounting database, and the nodes n0 and n1, with four stand-in GPUs each.
+# A Slurm site on this machine, with all of its files in FOLDER: the host `login`, which has the controller, the
+# accounting database and a node of two cores, and the nodes n0 and n1, with four stand-in GPUs each.
 #
-#   cluster.sh start FOLDER                then: export SLURM_CONF=FOLDER/slurm.conf
+#   cluster.sh start FOLDER [LINE...]      then: export SLURM_CONF=FOLDER/slurm.conf. The lines are added to it
 #   cluster.sh on FOLDER HOST COMMAND...   runs a command on login, n0 or n1
 #   cluster.sh stop FOLDER
 #
@@ -16,6 +16,7 @@ usage="usage: cluster.sh start|stop FOLDER, or cluster.sh on FOLDER HOST COMMAND
 script=$(realpath "$0")
 folder=$(realpath -m "${2:?$usage}")
 export SLURM_CONF=$folder/slurm.conf
+more_settings=("${@:3}")
 network=192.0.2  # reserved for examples
 
 fail() {
@@ -86,7 +87,8 @@ configure() {
     read -r port other_port database_port < <(python3 "$(dirname "$script")/relay.py" "$folder/login/net" 3)
     echo CgroupPlugin=cgroup/v1 > "$folder/cgroup.conf"
     for n in 0 1; do echo "NodeName=n$n Name=gpu File=$folder/n$n/gpu[0-3]"; done > "$folder/gres.conf"
-    # A requeued job waits for cred_expire seconds, and a silent node is down after SlurmdTimeout.
+    # A requeued job waits for cred_expire seconds. Do not end that wait by hand: a node kills a job that comes
+    # back in the second in which it revoked the job's credential.
     cat > "$folder/shared.conf" <<END
 SlurmUser=root
 AuthInfo=socket=$folder/munge.socket,cred_expire=5
@@ -115,18 +117,21 @@ AccountingStoragePass=$folder/munge.socket
 AccountingStorageTRES=gres/gpu
 AccountingStorageEnforce=associations,limits,qos
 NodeName=n[0-1] NodeAddr=$network.[10-11] CPUs=16 RealMemory=65536 Gres=gpu:4
+NodeName=login NodeAddr=$network.1 CPUs=2 RealMemory=65536
 PartitionName=gpu Nodes=n[0-1] Default=YES QOS=gpu MaxTime=1-0
 PartitionName=lenient Nodes=n[0-1] QOS=lenient
-PartitionName=main Nodes=n0 MaxCPUsPerNode=2
-PartitionName=urgent Nodes=n0 PriorityTier=2 PreemptMode=OFF
-PartitionName=closed Nodes=n[0-1] State=DOWN
+PartitionName=anything Nodes=n[0-1]
+PartitionName=main Nodes=login
+PartitionName=urgent Nodes=login PriorityTier=2 PreemptMode=OFF
+PartitionName=closed Nodes=ALL State=DOWN
 END
+    printf '%s\n' "${more_settings[@]}" >> "$folder/shared.conf"
     # Outside, slurm.conf leads to the relay. Inside, it is covered by a file with the controller's address.
     controller_settings test 127.0.0.1 "$port" > "$SLURM_CONF"
     controller_settings test $network.1 "$port" > "$folder/inside.conf"
     mount --bind "$folder/inside.conf" "$SLURM_CONF"
-    # A second cluster, for SBATCH_CLUSTERS. It has only a queue: its nodes' addresses are nobody's.
-    sed "s/$network.\[10-11\]/$network.[20-21]/" "$folder/shared.conf" > "$folder/other_shared.conf"
+    # A second cluster, for SBATCH_CLUSTERS. It has only a queue: no route leads to its nodes.
+    sed "s/NodeAddr=$network/NodeAddr=203.0.113/" "$folder/shared.conf" > "$folder/other_shared.conf"
     controller_settings other 127.0.0.1 "$other_port" | sed s/shared.conf$/other_shared.conf/ > "$folder/other.conf"
     (umask 077; head -c 128 /dev/urandom > "$folder/munge.key"; cat > "$folder/slurmdbd.conf") <<END
 AuthInfo=socket=$folder/munge.socket
@@ -157,10 +162,12 @@ add cluster test
 add cluster other
 add qos gpu MaxSubmitJobsPerUser=4 Flags=DenyOnLimit
 add qos lenient
-add qos single MaxSubmitJobsPerUser=2
+add qos short MaxSubmitJobsPerUser=2 MaxWall=60
 add account lab
+add account course
+modify account root set QOS=normal,short
 add user root Account=lab MaxSubmitJobs=3
-modify account root set QOS=normal,single
+add user root Account=course DefaultQOS=short
 END
 }
 
@@ -178,11 +185,12 @@ hold() {
     at login slurmctld
     SLURM_CONF=$folder/other.conf at login slurmctld
     wait_for "at login ss -Hltn 'sport = $port' | grep -q ."
-    for node in n0 n1; do at $node slurmd -N $node; done
-    wait_for '[ "$(at login sinfo --noheader --partition=gpu --format=%T)" = idle ]'
+    for node in login n0 n1; do at $node slurmd -N $node; done
+    wait_for '[ "$(at login sinfo --noheader --partition=closed --format=%T)" = idle ]'
     # The database learns from the controller that there are GPUs.
+    at login sacctmgr --immediate modify qos short set MaxTRESPerJob=gres/gpu=2
     at login sacctmgr --immediate modify qos gpu,lenient set MinTRESPerJob=gres/gpu=1
-    wait_for 'at login scontrol show assoc_mgr flags=qos qos=gpu | grep -q MinTRESPJ=gres'
+    wait_for 'at login scontrol show assoc_mgr flags=qos | grep -c TRESPJ=gres | grep -qx 3'
     touch "$folder/ready"
     sleep infinity &
     wait
@@ -197,7 +205,8 @@ start() {
     mkdir -p "$folder"
     remove_state
     trap stop EXIT
-    setsid unshare --pid --fork --kill-child --mount-proc "$script" hold "$folder" < /dev/null &> "$folder/site.log" &
+    setsid unshare --pid --fork --kill-child --mount-proc "$script" hold "$folder" "${more_settings[@]}" \
+        < /dev/null &> "$folder/site.log" &
     echo $! > "$folder/site.pid"
     wait_for "[ -e '$folder/ready' ] || ! kill -0 $! 2> /dev/null"
     [ -e "$folder/ready" ] || fail "the site did not start: $(tail -n 1 "$folder/site.log")"

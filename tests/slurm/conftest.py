@@ -2,12 +2,12 @@ import os
 import shutil
 import subprocess
 import tempfile
-from pathlib import Path
 
 import pytest
 from filelock import FileLock
 
-SCRIPT = Path(__file__).with_name("cluster.sh")
+from tests.slurm.commands import ODD, SCRIPT, slurm
+from tests.sweeps.commands import call
 
 
 @pytest.fixture(scope="session")
@@ -30,11 +30,38 @@ def _cluster_folder():
 
 @pytest.fixture
 def cluster(_cluster_folder, monkeypatch):
-    """One test at a time has it: another's job would take a core, or be preempted in place of its own."""
+    """The site's two cores with no limits, for one test at a time: another's job would take one of them."""
     monkeypatch.setenv("SLURM_CONF", f"{_cluster_folder}/slurm.conf")
-    monkeypatch.setenv("SBATCH_PARTITION", "main")  # two cores, and no limits
+    monkeypatch.setenv("SBATCH_PARTITION", "main")
     with FileLock(f"{_cluster_folder}/tests.lock"):
         yield
+
+
+@pytest.fixture
+def site(_cluster_folder, monkeypatch):
+    """The site's GPU nodes and its limits, for one test at a time. It runs a command on one of the hosts."""
+    monkeypatch.setenv("SLURM_CONF", f"{_cluster_folder}/slurm.conf")
+    with FileLock(f"{_cluster_folder}/gpus.lock"):
+        yield lambda host, *command: slurm(SCRIPT, "on", _cluster_folder, host, *command)
+
+
+@pytest.fixture
+def results(tmp_path):
+    folder = tmp_path / ODD
+    yield folder
+    call("cancel", folder, "sweep=all")
+
+
+@pytest.fixture
+def watched(tmp_path, monkeypatch):
+    """Puts some shell lines before one of Slurm's commands."""
+
+    def watch(program, lines):
+        (tmp_path / program).write_text(f'#!/bin/sh\n{lines}\nexec {shutil.which(program)} "$@"\n')
+        (tmp_path / program).chmod(0o755)
+        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+
+    return watch
 
 
 @pytest.fixture

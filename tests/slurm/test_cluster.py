@@ -1,7 +1,6 @@
 """Against a real Slurm, whose MaxArraySize is 2. Jobs in the partition `closed` never start."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
@@ -9,6 +8,7 @@ import sys
 import pytest
 
 from tests.plugin_code.test_isolation import ALONG_G, ALONG_SIGN, BOWL, optimizer
+from tests.slurm.commands import ODD, queue, slurm, summaries, wait_for_report
 from tests.sweeps.commands import (
     QUADRATIC,
     ROOT,
@@ -24,43 +24,7 @@ from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
-ODD = """données "q" 'r' $HOME %j #1 (2)"""
 WAITING = ("launcher=slurm", "launcher.partition=closed")
-
-
-def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def queue(results):
-    return document("status", results)["queue"]
-
-
-def wait_for_report(results):
-    wait_until(lambda: not queue(results) and (results / "report" / "index.html").exists())
-
-
-def summaries(results):
-    return [json.loads(path.read_text()) for path in results.glob("runs/*/summary.json")]
-
-
-@pytest.fixture
-def results(tmp_path):
-    folder = tmp_path / ODD
-    yield folder
-    call("cancel", folder, "sweep=all")
-
-
-@pytest.fixture
-def watched(tmp_path, monkeypatch):
-    """Puts some shell lines before one of Slurm's commands."""
-
-    def watch(program, lines):
-        (tmp_path / program).write_text(f'#!/bin/sh\n{lines}\nexec {shutil.which(program)} "$@"\n')
-        (tmp_path / program).chmod(0o755)
-        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-
-    return watch
 
 
 def test_a_sweep_on_ptb_past_max_array_size_has_the_local_numbers(tmp_path, results):
@@ -115,7 +79,7 @@ def test_a_run_survives_its_time_limit_preemption_and_edits(tmp_path, results, t
     assert "interrupted stopped by SIGUSR1" in log(0)
     assert "Restarts=0" in slurm("scontrol", "show", "job", f"{array}_1")
 
-    slurm("sbatch", "--partition=urgent", "--cpus-per-task=15", "--output=/dev/null", "--wrap=true")
+    slurm("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=true")
     wait_until(lambda: "PREEMPTION" in log(0) + log(1))
     (gates / "closed_6").unlink()
     wait_for_report(results)
@@ -138,8 +102,7 @@ def test_queued_plug_ins_run_their_own_late_imports_as_they_were_submitted(tmp_p
 
 def test_two_tasks_under_srun_have_the_local_numbers(tmp_path, results, tiny_text):
     arguments = [*tiny_text, "steps=6", "devices=2", "seeds=1"]
-    loopback = "launcher.setup=export MASTER_ADDR=127.0.0.1 GLOO_SOCKET_IFNAME=lo"
-    document("sweep", results, *arguments, "launcher=slurm", loopback)
+    document("sweep", results, *arguments, "launcher=slurm")
     wait_for_report(results)
     assert summaries(results)[0]["environment"]["world_size"] == 2
     assert numbers(summaries(results)) == numbers(document("sweep", tmp_path / "local", *arguments)["runs"])

@@ -63,6 +63,52 @@ def test_a_job_asks_for_its_gpus_once_whatever_else_it_asks_for(tmp_path, direct
     assert [line for line in directives(array) if line.startswith(("gres", "gpus"))] == [asked]
 
 
+@pytest.mark.parametrize(
+    ("arguments", "asked"),
+    [
+        ("launcher.directives.gpus=a100:8", "gpus-per-node=a100:4"),
+        ("launcher.directives.gpus=4 launcher.nodes=1", "gpus=4"),
+        ("launcher.directives.gpus-per-task=1 launcher.gpu_type=h100", "gpus-per-task=h100:1"),
+        ("launcher.directives.gres=gpu:1g.5gb:4,lscratch:10 devices=2", "gres=gpu:1g.5gb:2,lscratch:10"),
+        ("launcher.directives.gres=gpu:a100 devices=1", "gres=gpu:a100:1"),
+    ],
+)
+def test_each_rank_gets_one_gpu_however_they_are_counted(tmp_path, arguments, asked):
+    array, _ = scripts(tmp_path, "task=cifar10", "launcher=slurm_multi_node", *arguments.split())
+    assert [line for line in directives(array) if line.startswith(("gres", "gpus"))] == [asked]
+
+
+@pytest.mark.parametrize(
+    ("directive", "cause"),
+    [
+        ("gres=gpu:a100:1", "gives a node 1 GPUs for 4 ranks"),
+        ("gpus=4", "gives a node 2 GPUs for 4 ranks"),
+        ("gpus-per-task=2", "gives a node 8 GPUs for 4 ranks"),
+        ("gpus=a:b:c", "Write [type:]count"),
+    ],
+)
+def test_counts_of_gpus_that_disagree_are_refused(tmp_path, directive, cause):
+    arguments = "task=cifar10", "launcher=slurm_multi_node", f"launcher.directives.{directive}"
+    assert cause in refusal("sweep", tmp_path, *arguments, "dry_run=true")
+
+
+@pytest.mark.parametrize(
+    ("directive", "of_last_job"), [("mem-per-cpu=2G", "mem-per-cpu=2G"), ("mem-per-gpu=2G", "mem=16G")]
+)
+def test_a_job_asks_for_its_memory_in_one_way(tmp_path, directive, of_last_job):
+    def memory(*arguments):
+        found = scripts(tmp_path, "launcher=slurm_gpu", f"launcher.directives.{directive}", *arguments)
+        return [line for script in found for line in directives(script) if line.startswith("mem")]
+
+    assert memory() == [directive, of_last_job]
+    assert memory("launcher.last_job.mem=8G") == [directive, "mem=8G"]
+
+
+def test_a_sweep_is_not_spread_over_clusters(tmp_path, monkeypatch):
+    monkeypatch.setenv("SBATCH_CLUSTERS", "one,two")
+    assert "Name one cluster" in refusal("sweep", tmp_path, "launcher=slurm")
+
+
 def test_the_interpreter_may_be_in_the_home_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", "/home/me")
     assert "\nexec /home/me/env/python " in scripts(tmp_path, "launcher.python=~/env/python")[0]

@@ -170,8 +170,8 @@ def _call(*command: str, script: str = "", seconds: float | None = None) -> str:
     )
     if ended.returncode:
         prefix = r"^(\w+: (error: |fatal: )?|allocation failure: |Try .* --help.*)"
-        lines = [re.sub(prefix, "", line) for line in ended.stderr.splitlines()]
-        reason = "; ".join(filter(None, lines)).rstrip(".")
+        lines = [re.sub(prefix, "", line).rstrip(".") for line in ended.stderr.splitlines()]
+        reason = "; ".join(filter(None, lines))
         if command[0] == "sbatch" and not UNREACHABLE.search(reason):
             raise RefusedError(reason)
         raise WorkError(f"{command[0]} failed: {reason}.")

@@ -128,11 +128,13 @@ class Resources:
                 f"{request.on_a_node(shape.nodes, shape.devices):g} GPUs for {plural(count, 'rank')}. "
                 "Make it agree with launcher.gpus, or remove it and give launcher.gpu_type."
             )
-        name = request.name
-        if (name == "gpus" and shape.nodes > 1) or (name == "gpus-per-task" and count != shape.devices):
-            name = "gpus-per-node"  # Slurm would spread a total unevenly
-        number = 1 if name == "gpus-per-task" else count
-        value = ":".join(filter(None, [request.model or cluster.gpu_type, str(number)]))
+        # NCCL must see all GPUs of a node, so ranks are not bound. --gpu-bind=none would not do: Slurm 22.05
+        # then leaves CUDA_VISIBLE_DEVICES unset. A total for several nodes could be spread unevenly.
+        is_one_task = bool(self.shape) and shape.nodes == shape.devices == count == 1
+        can_say_it = {"gpus": shape.nodes == 1, "gpus-per-task": is_one_task}.get(request.name, True)
+        name = request.name if can_say_it else "gpus-per-node"
+        directives = {key: value for key, value in directives.items() if is_one_task or key != "gpu-bind"}
+        value = ":".join(filter(None, [request.model or cluster.gpu_type, str(count)]))
         if name == "gres":
             value = ",".join(filter(None, [f"gpu:{value}", directives.get("gres")]))
         return directives | {name: value}

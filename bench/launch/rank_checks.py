@@ -19,6 +19,7 @@ from bench.launch.findings import Finding
 from bench.launch.meeting import meet
 from bench.plugins.tracebacks import explain
 from bench.processes import import_without_gc
+from bench.results.log import silence_torch
 
 ALL_REDUCE_SECONDS = 45
 NUMBERS = 1 << 20
@@ -158,6 +159,7 @@ def _reporting(check: str, where: str, fix: str) -> Iterator[None]:
 
 
 if __name__ == "__main__":
+    silence_torch()
     orders = json.loads(Path(sys.argv[1]).read_bytes())
     RankChecks(from_plain(Configuration, orders["configuration"]), orders["bf16"]).run()
     os._exit(0)  # a process group that has failed may hang as it is destroyed

@@ -8,6 +8,7 @@ from filelock import FileLock
 
 from tests.slurm.commands import ODD, SCRIPT, slurm
 from tests.sweeps.commands import call
+from tests.waiting import wait_until
 
 
 @pytest.fixture(scope="session")
@@ -42,6 +43,8 @@ def site(_cluster_folder, monkeypatch):
     """The site's GPU nodes and its limits, for one test at a time. It runs a command on one of the hosts."""
     monkeypatch.setenv("SLURM_CONF", f"{_cluster_folder}/slurm.conf")
     with FileLock(f"{_cluster_folder}/gpus.lock"):
+        # The jobs that an earlier test has cancelled count against the limits until they have ended.
+        wait_until(lambda: not slurm("squeue", "--noheader", "--partition=gpu,lenient,anything"))
         yield lambda host, *command: slurm(SCRIPT, "on", _cluster_folder, host, *command)
 
 

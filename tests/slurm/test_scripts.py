@@ -68,14 +68,16 @@ def test_a_job_asks_for_its_gpus_once_whatever_else_it_asks_for(tmp_path, direct
     [
         ("launcher.directives.gpus=a100:8", "gpus-per-node=a100:4"),
         ("launcher.directives.gpus=4 launcher.nodes=1", "gpus=4"),
-        ("launcher.directives.gpus-per-task=1 launcher.gpu_type=h100", "gpus-per-task=h100:1"),
+        ("launcher.directives.gpus-per-task=1 launcher.gpu_type=h100", "gpus-per-node=h100:4"),
+        ("launcher.directives.gpus-per-task=1 devices=1 nodes=1", "gpus-per-task=1"),
+        ("launcher.directives.gpu-bind=closest", "gres=gpu:4"),
         ("launcher.directives.gres=gpu:1g.5gb:4,lscratch:10 devices=2", "gres=gpu:1g.5gb:2,lscratch:10"),
         ("launcher.directives.gres=gpu:a100 devices=1", "gres=gpu:a100:1"),
     ],
 )
 def test_each_rank_gets_one_gpu_however_they_are_counted(tmp_path, arguments, asked):
     array, _ = scripts(tmp_path, "task=cifar10", "launcher=slurm_multi_node", *arguments.split())
-    assert [line for line in directives(array) if line.startswith(("gres", "gpus"))] == [asked]
+    assert [line for line in directives(array) if line.startswith(("gres", "gpu"))] == [asked]
 
 
 @pytest.mark.parametrize(

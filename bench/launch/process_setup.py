@@ -93,7 +93,7 @@ def own_gpu(layout: ProcessLayout, visible: int) -> int:
         raise InputError(
             f"{socket.gethostname()} has {layout.local_size} ranks, but rank {layout.rank} sees "
             f"{plural(visible, 'GPU')}. Ask for one for each rank and bind none, as with "
-            f"--gpus-per-node={layout.local_size} --gpu-bind=none."
+            f"--gpus-per-node={layout.local_size} in place of --gpus-per-task."
         )
     return layout.local_rank
 

@@ -98,7 +98,7 @@ def test_a_rank_that_never_comes_is_named(monkeypatch, ports):
 def test_each_rank_takes_a_gpu_of_its_own_and_must_see_those_of_its_node():
     layouts = [ProcessLayout(4 + own, 8, own, 4) for own in range(4)]
     assert [own_gpu(layout, visible=4) for layout in layouts] == [0, 1, 2, 3]
-    with pytest.raises(InputError, match=r"4 ranks, but rank 4 sees 1 GPU\. .* --gpu-bind=none"):
+    with pytest.raises(InputError, match=r"4 ranks, but rank 4 sees 1 GPU\. .* --gpus-per-node=4 in place"):
         own_gpu(layouts[0], visible=1)
     with pytest.raises(InputError, match="finds no GPU"):
         own_gpu(ProcessLayout(), visible=0)

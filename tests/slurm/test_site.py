@@ -96,6 +96,23 @@ def test_a_two_node_run_survives_a_requeue_and_a_node_that_is_cut_off(
     assert numbers(summaries(results)) == numbers(unbroken)
 
 
+@pytest.mark.parametrize("has_card", [True, False], ids=["auto with a card", "cuda with none"])
+def test_a_run_for_a_gpu_that_torch_cannot_use_fails(tmp_path, results, site, has_card):
+    (tmp_path / "pci").mkdir()
+    if has_card:
+        (card := tmp_path / "pci" / "0000:17:00.0").mkdir()
+        (card / "class").write_text("0x030200\n")
+        (card / "vendor").write_text("0x10de\n")
+    site("n0", "mount", "--bind", tmp_path / "pci", "/sys/bus/pci/devices")  # in the site's own mounts
+    try:
+        wanted = f"accelerator={'auto' if has_card else 'cuda'}"
+        document("sweep", results, *QUADRATIC, wanted, "seeds=1", "launcher=slurm_gpu")
+        wait_until(lambda: summaries(results))
+    finally:
+        site("n0", "umount", "/sys/bus/pci/devices")
+    assert "torch finds no GPU" in summaries(results)[0]["cause"]
+
+
 def test_doctor_reports_what_each_rank_is_given(results, tiny_text, site):
     for name in ("n0", "n1"):
         with pytest.raises(subprocess.CalledProcessError):
@@ -219,7 +236,8 @@ def test_drained_nodes_are_waited_for(results):
 
 
 def test_a_requeued_task_is_still_queued_while_it_completes(tmp_path, results):
-    arguments = "launcher=slurm_gpu", "seeds=1", lingering(tmp_path / "up")
+    # Slurm 22.05 goes on counting a job that is cancelled in this state, so it must be under no limit.
+    arguments = "launcher=slurm_gpu", "launcher.partition=anything", "seeds=1", lingering(tmp_path / "up")
     array, last = document("sweep", results, *arguments)["jobs"]
     wait_until((tmp_path / "up").exists)
     slurm("scontrol", "requeue", f"{array}_0")

@@ -115,7 +115,7 @@ def test_the_rounds_of_halving_chain_by_themselves_and_choose_as_a_local_search_
     wait_for_report(results)
     found, local = document("tune", results, *on_slurm), document("tune", tmp_path / "local", *arguments)
     assert found["jobs"] == []
-    assert sorted(run["steps"] for run in found["trials"]) == [5] * 12 + [10] * 2 + [20] * 2
+    assert sorted(run["steps"] for run in found["trials"]) == [5] * 14 + [20] * 2
     assert found["tuning"] == local["tuning"]
     assert [run["group"] for run in found["runs"]] == [record["winner"] for record in found["tuning"]]
     assert numbers(found["runs"]) == numbers(local["runs"])

@@ -20,7 +20,7 @@ from bench.config.settings import build
 from bench.errors import InputError, WorkError
 from bench.results.folder import DONE, STATUSES, RunFolder
 from bench.results.scan import scan
-from slurm.submissions import Queued, queued
+from slurm.submissions import Queued, queued, warnings
 
 MOST_ROWS = 50
 URGENCY = ("crashed", "running", "interrupted", "diverged", "pending", "paused", "finished")
@@ -36,6 +36,7 @@ def main(arguments: list[str]) -> Result:
     tally = Counter(run["status"] for run in runs)
     counts = {status: tally[status] for status in STATUSES}
     notes = [", ".join(f"{count} {status}" for status, count in counts.items()), *queue_notes]
+    notes += warnings(results)
     if len(runs) > MOST_ROWS:
         notes.append(f"The table shows {MOST_ROWS} of {len(runs)} runs; --json lists them all.")
     if found.corrupt:
@@ -53,8 +54,7 @@ def _ask_slurm(results: Path) -> tuple[list[Queued], list[str]]:
         return [], [f"The queue is unknown. {error}"]
     states: dict[str, Counter[str]] = {}
     for entry in queue:
-        reason = "" if entry.task.reason == "None" else f" ({entry.task.reason})"
-        states.setdefault(entry.sweep, Counter())[entry.task.state.lower() + reason] += 1
+        states.setdefault(entry.sweep, Counter())[entry.task.status] += 1
     return queue, [
         f"Slurm jobs of sweep {sweep}: {', '.join(f'{count} {state}' for state, count in tally.items())}"
         for sweep, tally in states.items()

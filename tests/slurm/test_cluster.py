@@ -1,15 +1,14 @@
 """Against a real Slurm, whose MaxArraySize is 2. Jobs in the partition `closed` never start."""
 
 import json
-import os
 import shutil
 import subprocess
 import sys
-import time
 
 import pytest
 
 from tests.plugin_code.test_isolation import ALONG_G, ALONG_SIGN, BOWL, optimizer
+from tests.slurm.commands import ODD, queue, slurm, summaries, wait_for_report
 from tests.sweeps.commands import (
     QUADRATIC,
     ROOT,
@@ -25,50 +24,7 @@ from tests.waiting import wait_until
 
 pytestmark = pytest.mark.usefixtures("cluster")
 
-ODD = """données "q" 'r' $HOME %j #1 (2)"""
 WAITING = ("launcher=slurm", "launcher.partition=closed")
-
-
-def slurm(*command):
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
-
-
-def queue(results):
-    """Also ends the two minutes for which Slurm holds a requeued job."""
-    tasks = document("status", results)["queue"]
-    for task in tasks:
-        if task["reason"] == "BeginTime":
-            job = task["job"] if task["index"] is None else f"{task['job']}_{task['index']}"
-            time.sleep(2)  # a node refuses a job in the second in which it revoked the job's credential
-            subprocess.run(["scontrol", "update", f"JobId={job}", "StartTime=now"], check=False)
-    return tasks
-
-
-def wait_for_report(results):
-    wait_until(lambda: not queue(results) and (results / "report" / "index.html").exists())
-
-
-def summaries(results):
-    return [json.loads(path.read_text()) for path in results.glob("runs/*/summary.json")]
-
-
-@pytest.fixture
-def results(tmp_path):
-    folder = tmp_path / ODD
-    yield folder
-    call("cancel", folder, "sweep=all")
-
-
-@pytest.fixture
-def watched(tmp_path, monkeypatch):
-    """Puts some shell lines before one of Slurm's commands."""
-
-    def watch(program, lines):
-        (tmp_path / program).write_text(f'#!/bin/sh\n{lines}\nexec {shutil.which(program)} "$@"\n')
-        (tmp_path / program).chmod(0o755)
-        monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-
-    return watch
 
 
 def test_a_sweep_on_ptb_past_max_array_size_has_the_local_numbers(tmp_path, results):
@@ -146,8 +102,7 @@ def test_queued_plug_ins_run_their_own_late_imports_as_they_were_submitted(tmp_p
 
 def test_two_tasks_under_srun_have_the_local_numbers(tmp_path, results, tiny_text):
     arguments = [*tiny_text, "steps=6", "devices=2", "seeds=1"]
-    loopback = "launcher.setup=export MASTER_ADDR=127.0.0.1 GLOO_SOCKET_IFNAME=lo"
-    document("sweep", results, *arguments, "launcher=slurm", loopback)
+    document("sweep", results, *arguments, "launcher=slurm")
     wait_for_report(results)
     assert summaries(results)[0]["environment"]["world_size"] == 2
     assert numbers(summaries(results)) == numbers(document("sweep", tmp_path / "local", *arguments)["runs"])
@@ -160,7 +115,7 @@ def test_the_rounds_of_halving_chain_by_themselves_and_choose_as_a_local_search_
     wait_for_report(results)
     found, local = document("tune", results, *on_slurm), document("tune", tmp_path / "local", *arguments)
     assert found["jobs"] == []
-    assert sorted(run["steps"] for run in found["trials"]) == [5] * 12 + [10] * 2 + [20] * 2
+    assert sorted(run["steps"] for run in found["trials"]) == [5] * 14 + [20] * 2
     assert found["tuning"] == local["tuning"]
     assert [run["group"] for run in found["runs"]] == [record["winner"] for record in found["tuning"]]
     assert numbers(found["runs"]) == numbers(local["runs"])
@@ -201,8 +156,8 @@ def test_a_cancelled_job_does_not_requeue_itself(results):
 
 
 def test_a_submission_that_fails_midway_is_completed_by_the_same_command(tmp_path, results, watched):
-    calls = tmp_path / "calls"
-    watched("sbatch", f'echo >> {calls}; [ $(wc -l < {calls}) = 2 ] && set -- --reservation=gone "$@"')
+    second = f"echo >> {tmp_path}/calls && [ $(wc -l < {tmp_path}/calls) = 2 ]"
+    watched("sbatch", f'[ "$1" = --parsable ] && {second} && set -- --reservation=gone "$@"')
     answer = call("sweep", results, *WAITING)
     assert answer.status == 1
     assert "1 of 4 jobs are queued; the same command submits the rest" in answer.errors

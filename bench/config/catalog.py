@@ -1,7 +1,6 @@
 """From a name to the spec of a task, optimizer, schedule or measurement."""
 
 import itertools
-from collections.abc import Iterator, Mapping
 from functools import cache
 from importlib import metadata
 from typing import Any
@@ -50,25 +49,8 @@ def _read_builtin(kind: str, name: str) -> dict[str, Any]:
     fields["source"] = fields.pop("class", name)
     if kind != "optimizer":
         return fields
-    return fields | read_declaration(name) | {"defaults": _Defaults(name)}
-
-
-class _Defaults(Mapping[str, dict[str, Any]]):
-    """An optimizer's defaults by family or task. Each file is parsed when it is first asked for."""
-
-    def __init__(self, optimizer: str) -> None:
-        self._optimizer = optimizer
-
-    def __getitem__(self, scope: str) -> dict[str, Any]:
-        if scope not in names("defaults"):
-            raise KeyError(scope)
-        return _read_yaml("defaults", scope).get(self._optimizer, {})
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(names("defaults"))
-
-    def __len__(self) -> int:
-        return len(names("defaults"))
+    defaults = {scope: _read_yaml("defaults", scope).get(name, {}) for scope in names("defaults")}
+    return fields | read_declaration(name) | {"defaults": defaults}
 
 
 @cache

@@ -1,7 +1,7 @@
 """What a task, optimizer, schedule or measurement declares, be it in a YAML file or as a plug-in."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -115,7 +115,7 @@ class OptimizerSpec(Spec):
     citation: str | None = None
     requires: str | None = None  # a package that is not always installed
     search: dict[str, Any] = field(default_factory=dict)
-    defaults: Mapping[str, dict[str, Any]] = field(default_factory=dict)  # and `search`, by family or task
+    defaults: dict[str, dict[str, Any]] = field(default_factory=dict)  # and `search`, by family or by task
     pickled: str | None = None  # if the caller registered it
     roles: dict[str, str] = field(default_factory=dict)  # the setting that has each role, such as momentum
     decay_switches: list[str] = field(default_factory=list)  # the settings that its decay's kind depends on

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import cache
 
 from bench.errors import InputError
 from bench.wording import plural
@@ -17,6 +18,7 @@ from slurm.resources import GPU_COUNTS, Resources, Shape
 from slurm.scripts import Script, Scripts
 
 NO_SUCH_NODE = "Requested node configuration is not available"
+NO_SUCH_ARRAY = "Invalid job array specification"
 AT_SUBMIT_LIMIT = re.compile(r"(Max|Grp)SubmitJob")
 RESOURCES = {"gres/gpu": ("GPU", "gres"), "cpu": ("core", "cpus-per-task"), "node": ("node", "nodes")}
 TESTS_AT_ONCE = 4
@@ -43,12 +45,13 @@ class Admission:
     def __init__(self, controller: Controller, accounting: Accounting, scripts: Scripts) -> None:
         self._controller, self._accounting, self._scripts = controller, accounting, scripts
         self._policy = Policy(controller, accounting)
+        self._verdict = cache(controller.test)
         self._notes: dict[str, None] = {}
 
     def fit(self, cluster: Cluster, runs: dict[Shape, int], goes_on: bool = False) -> Fit:
         """Fits so many `runs` of each shape, and a last job. If that `goes_on`, it will submit more."""
         resources = {
-            shape: self._accepted(self._within(wanted, self._policy.limits(wanted.directives)))
+            shape: self._accepted(self._within(wanted, self._limits(self._policy, wanted)))
             for shape, wanted in Fit.as_written(cluster, runs).resources.items()
         }
         for each in resources.values():
@@ -61,7 +64,7 @@ class Admission:
         policy = Policy(self._controller, self._accounting)  # a QOS shows a user's limit only after a test
         under: dict[SubmitLimit, dict[Shape | None, int]] = {}
         for shape, each in resources.items():
-            for limit in policy.limits(each.directives).submit:
+            for limit in self._limits(policy, each).submit:
                 under.setdefault(limit, {})[shape] = runs[shape] if shape else 1
         pack = cluster.pack
         for limit in sorted(under, key=lambda limit: limit.most - limit.used):
@@ -76,6 +79,9 @@ class Admission:
 
     def _note(self, sentence: str) -> None:
         self._notes[sentence] = None
+
+    def _limits(self, policy: Policy, resources: Resources) -> Limits:
+        return policy.limits(resources.directives, self._verdict(self._one_job(resources).text).partition)
 
     def _within(self, wanted: Resources, limits: Limits) -> Resources:
         """Returns the resources within a job's limits. Beyond them, it might stay pending for ever."""
@@ -111,15 +117,15 @@ class Admission:
     def _accepted(self, wanted: Resources) -> Resources:
         """Tests one job. It gets a GPU if Slurm takes it only so, as a site's own submit filter may."""
         script = self._one_job(wanted)
-        reason = self._controller.refusal(script.text)
+        reason = self._verdict(script.text).refusal
         if not reason or AT_SUBMIT_LIMIT.search(reason):
             return wanted
         with_gpu = replace(wanted, idle_gpus=1)
-        if _may_get_gpus(wanted) and not self._controller.refusal(self._one_job(with_gpu).text):
+        if _may_get_gpus(wanted) and not self._verdict(self._one_job(with_gpu).text).refusal:
             return with_gpu
         if not self._waits_for_nodes(script, reason):
             raise self._explained(script, reason)
-        self._note(f"The nodes that could run {wanted.title} are down or drained, so it will wait for them.")
+        self._note(f"The nodes that could run {wanted.title} are reserved, down or drained, so it will wait.")
         return wanted
 
     def _one_job(self, resources: Resources) -> Script:
@@ -155,7 +161,7 @@ class Admission:
 
     def _refusals(self, scripts: Iterable[Script]) -> list[str | None]:
         with ThreadPoolExecutor(TESTS_AT_ONCE) as pool:
-            return list(pool.map(self._controller.refusal, [script.text for script in scripts]))
+            return [each.refusal for each in pool.map(self._verdict, [script.text for script in scripts])]
 
     def _waits_for_nodes(self, script: Script, reason: str) -> bool:
         partitions = self._policy.partitions(script.directives)
@@ -163,7 +169,8 @@ class Admission:
 
     def _explained(self, script: Script, reason: str) -> InputError:
         resources = script.resources
-        entries = ["launcher.pack"] if AT_SUBMIT_LIMIT.search(reason) and resources.shape else []
+        is_too_many = AT_SUBMIT_LIMIT.search(reason) or NO_SUCH_ARRAY in reason
+        entries = ["launcher.pack"] if is_too_many and resources.shape else []
         entries = entries or list(dict.fromkeys(map(resources.entry, self._culprits(script, reason))))
         job = "the runs' jobs" if resources.shape else resources.title
         return InputError(f"Slurm would refuse {job}: {reason}. Change {' or '.join(entries)}.")

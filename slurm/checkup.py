@@ -63,9 +63,8 @@ def check_up(cluster: Cluster, configuration: Configuration, tell: Callable[[str
     finally:
         keeps_log = log.exists() and any(each.result == "FAILED" for each in findings)
         shutil.rmtree(snapshot.path if keeps_log else folder, ignore_errors=True)
-    version = (
-        f"Slurm {controller.settings['SLURM_VERSION']} on the cluster {controller.settings['ClusterName']}"
-    )
+    number = controller.settings.get("SLURM_VERSION", "of an unknown version")
+    version = f"Slurm {number} on the cluster {controller.cluster_name or '(unnamed)'}"
     return Checkup(version, resources.directives, findings, log if keeps_log else None)
 
 

@@ -36,7 +36,7 @@ def examine(folder: Path, orders: dict[str, Any]) -> int:
 
 def _try_sbatch(script: str) -> None:
     try:
-        reason = Controller().refusal(script)
+        reason = Controller().test(script).refusal
     except (InputError, WorkError) as error:
         reason = str(error).partition(". ")[0]
     node = os.environ["SLURMD_NODENAME"]

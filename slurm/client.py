@@ -1,8 +1,8 @@
 """Slurm's own commands."""
 
 import contextlib
-import getpass
 import os
+import pwd
 import re
 import shlex
 import shutil
@@ -10,6 +10,7 @@ import subprocess
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 from bench.errors import InputError, WorkError
 
@@ -24,8 +25,10 @@ OF_THIS_JOB = ("SLURM_", "SRUN_", "CUDA_VISIBLE_DEVICES")
 UNREACHABLE = re.compile("unable to contact|timed out|temporarily|configuration source", re.IGNORECASE)
 QUEUE_FIELDS = ("ArrayJobID", "ArrayTaskID", "State", "TimeUsed", "RestartCnt", "Name", "Reason")
 DATABASE_SECONDS = 10
+UNKNOWN_FORMAT = (LookupError, ValueError, InputError)  # what reading a record of another Slurm may raise
 
 Record = dict[str, str]
+Answer = subprocess.CompletedProcess[str]
 
 
 class RefusedError(InputError):
@@ -34,6 +37,13 @@ class RefusedError(InputError):
     def __init__(self, reason: str) -> None:
         super().__init__(f"sbatch failed: {reason}.")
         self.reason = reason
+
+
+class Verdict(NamedTuple):
+    """What Slurm says of a script that it has tested."""
+
+    refusal: str | None = None  # why it could not start now or later
+    partition: str | None = None  # in which it would start; a site's submit filter may choose that
 
 
 @dataclass(frozen=True)
@@ -81,22 +91,23 @@ class Controller:
 
     def submit(self, script: Path) -> str:
         answer = self._call("sbatch", "--parsable", *_options(script.read_text()), str(script))
-        return answer.split()[-1].partition(";")[0]
+        return answer.stdout.split()[-1].partition(";")[0]
 
-    def refusal(self, script: str) -> str | None:
-        """Returns why Slurm could not start a script now or later, if so. It queues nothing."""
+    def test(self, script: str) -> Verdict:
+        """Has Slurm test a script, and queues nothing."""
         try:
-            self._call("sbatch", "--test-only", *_options(script), script=script)
+            answer = self._call("sbatch", "--test-only", *_options(script), script=script)
         except RefusedError as error:
-            return error.reason
-        return None
+            return Verdict(error.reason)
+        found = re.search(r" to start at .* in partition (\S+)", answer.stderr)
+        return Verdict(partition=found[1] if found else None)
 
     def queue(self) -> list[QueueLine]:
         """Returns this user's jobs that are running or will run."""
         columns = ",".join(f"{field}:0|" for field in QUEUE_FIELDS)
-        lines = self._call("squeue", "--me", "--all", "--array", "--noheader", f"--Format={columns}")
+        answer = self._call("squeue", "--me", "--all", "--array", "--noheader", f"--Format={columns}")
         tasks = []
-        for line in lines.splitlines():
+        for line in answer.stdout.splitlines():
             if line.count("|") >= len(QUEUE_FIELDS):
                 job, index, state, used, restarts, name, reason = line[:-1].split("|", len(QUEUE_FIELDS) - 1)
                 # COMPLETING hides whether a job has ended or is pending again, with no time used.
@@ -109,24 +120,33 @@ class Controller:
 
     def requeue_unless_cancelled(self, task: str) -> None:
         """Requeues a job. `scancel` sends the signal that preemption sends, and requeueing would undo it."""
-        if re.search(r"\bJobState=RUNNING|\bPreemptTime=\d", self.show("job", task)):
+        job = self._call("scontrol", "--oneliner", "--all", "show", "job", task).stdout
+        if re.search(r"\bJobState=RUNNING|\bPreemptTime=\d", job):
             self._call("scontrol", "requeue", task)
 
     def show(self, *what: str) -> str:
-        """Returns some of the controller's records, one a line."""
-        return self._call("scontrol", "--oneliner", "--all", "show", *what)
+        """Returns what scontrol shows, which is nothing if it fails or the cluster has `PrivateData`."""
+        try:
+            return self._call("scontrol", "--oneliner", "--all", "show", *what).stdout
+        except (InputError, WorkError):
+            return ""
 
     def records(self, first_key: str, *what: str) -> list[Record]:
         return records_in(self.show(*what), first_key)
 
     @cached_property
     def settings(self) -> dict[str, str]:
-        return dict(re.findall(r"^(\w+) *= (.*)", self._call("scontrol", "show", "config"), re.MULTILINE))
+        return dict(re.findall(r"^(\w+) *= (.*)", self.show("config"), re.MULTILINE))
+
+    @property
+    def cluster_name(self) -> str:
+        return self.settings.get("ClusterName") or self.name or ""
 
     @property
     def most_array_tasks(self) -> int:
         limits = re.findall(r"max_array_tasks=(\d+)", self.settings.get("SchedulerParameters", ""))
-        return max(1, min(map(int, [*limits, self.settings.get("MaxArraySize", DEFAULT_ARRAY_SIZE)])))
+        size = self.settings.get("MaxArraySize", "")
+        return max(1, min(map(int, [*limits, size if size.isdigit() else DEFAULT_ARRAY_SIZE])))
 
     @property
     def is_called_from_a_job(self) -> bool:
@@ -134,10 +154,10 @@ class Controller:
 
     def own_associations(self, *fields: str) -> list[list[str]]:
         """Returns some fields of this user's associations, as `accounts` does."""
-        mine = (f"user={getpass.getuser()}", f"cluster={self.settings['ClusterName']}")
-        return accounts("assoc", *mine, f"format={','.join(fields)}")
+        mine = (f"user={user_name()}", f"cluster={self.cluster_name}")
+        return accounts(fields, "assoc", *mine)
 
-    def _call(self, program: str, *arguments: str, script: str = "") -> str:
+    def _call(self, program: str, *arguments: str, script: str = "") -> Answer:
         is_local = self.name in (None, os.environ.get("SLURM_CLUSTER_NAME"))  # then no database is needed
         return _call(program, *[f"--clusters={self.name}"] * (not is_local), *arguments, script=script)
 
@@ -151,22 +171,37 @@ def fields_in(text: str) -> Record:
     return dict(re.findall(r"([^\s=]+)=(\{[^}]*\}|\S*)", text))
 
 
-def accounts(*what: str) -> list[list[str]]:
-    """Returns some rows of the accounting database, or none if it does not answer."""
+def user_name() -> str:
+    """Returns the name by which Slurm knows this user. After `su`, $USER may be another's."""
+    try:
+        return pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:  # a container or a node that does not list the users
+        return os.environ.get("USER", "")
+
+
+def accounts(fields: tuple[str, ...], *what: str) -> list[list[str]]:
+    """Returns these fields of some rows of the accounting database, or no rows if it does not answer."""
     with contextlib.suppress(InputError, WorkError, subprocess.TimeoutExpired):
-        rows = _call("sacctmgr", "--noheader", "--parsable2", "show", *what, seconds=DATABASE_SECONDS)
-        return [row.split("|") for row in rows.splitlines()]
+        command = "sacctmgr", "--noheader", "--parsable2", "show", *what, f"format={','.join(fields)}"
+        rows = [row.split("|") for row in _call(*command, seconds=DATABASE_SECONDS).stdout.splitlines()]
+        return [row for row in rows if len(row) == len(fields)]
     return []
 
 
-def _call(*command: str, script: str = "", seconds: float | None = None) -> str:
+def _call(*command: str, script: str = "", seconds: float | None = None) -> Answer:
     hidden = (*MEDDLING, *(OF_THIS_JOB if "SLURM_JOB_ID" in os.environ else ()))
     variables = {
         key: text for key, text in os.environ.items() if key == "SLURM_CONF" or not key.startswith(hidden)
     }
     require(command[0])
     ended = subprocess.run(
-        command, env=variables, input=script, capture_output=True, text=True, check=False, timeout=seconds
+        command,
+        env=variables,
+        input=script,
+        capture_output=True,
+        errors="replace",
+        check=False,
+        timeout=seconds,
     )
     if ended.returncode:
         prefix = r"^(\w+: (error: |fatal: )?|allocation failure: |Try .* --help.*)"
@@ -175,7 +210,7 @@ def _call(*command: str, script: str = "", seconds: float | None = None) -> str:
         if command[0] == "sbatch" and not UNREACHABLE.search(reason):
             raise RefusedError(reason)
         raise WorkError(f"{command[0]} failed: {reason}.")
-    return ended.stdout
+    return ended
 
 
 def _options(script: str) -> list[str]:

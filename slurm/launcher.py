@@ -107,7 +107,7 @@ class Slurm(Launcher):
         folder = submissions.new_folder(plan.results)
         writer = Scripts(folder, folder / "code")
         try:
-            queued, _ = submissions.queued(plan.results), self._controller.settings
+            queued, _ = submissions.queued(plan.results), self._controller.queue()
         except (InputError, WorkError):
             work = self._work(plan, missing, study, [])
             notes = ["Slurm does not answer here, so its queue and its limits are unknown."]
@@ -171,9 +171,7 @@ class Slurm(Launcher):
             return work
         controller, handover = self._controller, self._handover
         for name in {entry.cluster for entry in work.awaited} - {controller.name}:
-            if (other := client.Controller(name).settings["ClusterName"]) != controller.settings[
-                "ClusterName"
-            ]:
+            if (other := client.Controller(name).cluster_name) != controller.cluster_name:
                 raise InputError(
                     f"Some of these runs are queued on the cluster {other}, and jobs here cannot wait for "
                     f"them. Set SBATCH_CLUSTERS={other}, or `cancel` them first."

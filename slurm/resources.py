@@ -44,6 +44,13 @@ class GpuRequest(NamedTuple):
 
     @classmethod
     def among(cls, directives: Directives) -> "GpuRequest | None":
+        """Returns the first, with the model that any of them names."""
+        found = cls.all_among(directives)
+        model = next((each.model for each in found if each.model), None)
+        return found[0]._replace(model=model) if found else None
+
+    @classmethod
+    def all_among(cls, directives: Directives) -> "list[GpuRequest]":
         found = []
         for name in GPU_COUNTS:
             for item in directives[name].split(",") if name in directives else []:
@@ -53,9 +60,13 @@ class GpuRequest(NamedTuple):
                 if not (match := re.fullmatch(r"(?:(?!\d+$)([^:]+):?)?(\d*)", wanted)):
                     raise InputError(f"Cannot read the directive {name}={item}. Write [type:]count.")
                 found.append(cls(name, match[1], int(match[2] or 1)))
-        if len(found) > 1:
-            raise InputError(f"The directives {found[0].name} and {found[1].name} both count GPUs. Keep one.")
-        return found[0] if found else None
+        if (
+            len({each.name for each in found}) < len(found)
+            or len({each.model for each in found} - {None}) > 1
+        ):
+            names = " and ".join(dict.fromkeys(each.name for each in found))
+            raise InputError(f"A run takes one type of GPU, but there are several in {names}. Keep one.")
+        return found
 
     def on_a_node(self, nodes: int, tasks: int) -> float:
         """Returns the GPUs that it gives each of so many nodes, with so many tasks on each."""
@@ -121,13 +132,14 @@ class Resources:
             return directives
         cluster, shape = self.cluster, self.shape or Shape(1, 1, 1, on_gpu=False)
         request = GpuRequest.among(_layered(cluster.directives)) or GpuRequest("gres", None, count)
-        fits = request.on_a_node(shape.nodes, shape.devices) == count
-        if shape.on_gpu and not fits and request.on_a_node(cluster.nodes, cluster.gpus) != cluster.gpus:
-            raise InputError(
-                f"The directive {request.name}={cluster.directives[request.name]} gives a node "
-                f"{request.on_a_node(shape.nodes, shape.devices):g} GPUs for {plural(count, 'rank')}. "
-                "Make it agree with launcher.gpus, or remove it and give launcher.gpu_type."
-            )
+        for each in GpuRequest.all_among(_layered(cluster.directives)) if shape.on_gpu else []:
+            given = each.on_a_node(shape.nodes, shape.devices)
+            if given != count and each.on_a_node(cluster.nodes, cluster.gpus) != cluster.gpus:
+                raise InputError(
+                    f"The directive {each.name}={cluster.directives[each.name]} gives a node "
+                    f"{given:g} GPUs for {plural(count, 'rank')}. "
+                    "Make it agree with launcher.gpus, or remove it and give launcher.gpu_type."
+                )
         # NCCL must see all GPUs of a node, so ranks are not bound. --gpu-bind=none would not do: Slurm 22.05
         # then leaves CUDA_VISIBLE_DEVICES unset. A total for several nodes could be spread unevenly.
         is_one_task = bool(self.shape) and shape.nodes == shape.devices == count == 1

@@ -40,7 +40,10 @@ def meeting_point(layout: ProcessLayout) -> MeetingPoint:
 def _first_node_address(nodes: str) -> str:
     """Asks Slurm for the address at which it reaches the first node, whose name need not resolve."""
     name = _scontrol("hostnames", nodes).split()[0]
-    found = re.search(r"\bNodeAddr=(\S+)", _scontrol("node", name))
+    try:
+        found = re.search(r"\bNodeAddr=(\S+)", _scontrol("node", name))
+    except WorkError:  # PrivateData=nodes hides the address
+        return name
     return found[1] if found else name
 
 

@@ -53,6 +53,8 @@ def test_nodes_with_unequal_numbers_of_tasks_are_refused(step, monkeypatch):
 def test_the_address_is_loopback_or_the_users_or_the_first_nodes(step, monkeypatch):
     two_nodes = ProcessLayout(0, 4, 0, 2)
     assert meeting_point(two_nodes).address == "10.8.0.1"
+    monkeypatch.setenv("SLURM_STEP_NODELIST", "private")
+    assert meeting_point(two_nodes).address == "private"
     monkeypatch.setenv("SLURM_STEP_NODELIST", "unknown")
     with pytest.raises(WorkError, match=r"Unable to contact .* MASTER_ADDR"):
         meeting_point(two_nodes)

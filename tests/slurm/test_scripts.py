@@ -70,6 +70,8 @@ def test_a_job_asks_for_its_gpus_once_whatever_else_it_asks_for(tmp_path, direct
         ("launcher.directives.gpus=4 launcher.nodes=1", "gpus=4"),
         ("launcher.directives.gpus-per-task=1 launcher.gpu_type=h100", "gpus-per-node=h100:4"),
         ("launcher.directives.gpus-per-task=1 devices=1 nodes=1", "gpus-per-task=1"),
+        ("launcher.directives.gres=gpu:4 launcher.directives.gpus-per-task=a100:1", "gres=gpu:a100:4"),
+        ("launcher.directives.gpus-per-node=4 launcher.directives.gpus-per-task=1", "gpus-per-node=4"),
         ("launcher.directives.gpu-bind=closest", "gres=gpu:4"),
         ("launcher.directives.gres=gpu:1g.5gb:4,lscratch:10 devices=2", "gres=gpu:1g.5gb:2,lscratch:10"),
         ("launcher.directives.gres=gpu:a100 devices=1", "gres=gpu:a100:1"),
@@ -86,11 +88,14 @@ def test_each_rank_gets_one_gpu_however_they_are_counted(tmp_path, arguments, as
         ("gres=gpu:a100:1", "gives a node 1 GPUs for 4 ranks"),
         ("gpus=4", "gives a node 2 GPUs for 4 ranks"),
         ("gpus-per-task=2", "gives a node 8 GPUs for 4 ranks"),
+        ("gres=gpu:4 gpus-per-task=2", "gives a node 8 GPUs for 4 ranks"),
+        ("gres=gpu:a100:4 gpus-per-task=v100:1", "one type of GPU"),
         ("gpus=a:b:c", "Write [type:]count"),
     ],
 )
 def test_counts_of_gpus_that_disagree_are_refused(tmp_path, directive, cause):
-    arguments = "task=cifar10", "launcher=slurm_multi_node", f"launcher.directives.{directive}"
+    given = [f"launcher.directives.{each}" for each in directive.split()]
+    arguments = "task=cifar10", "launcher=slurm_multi_node", *given
     assert cause in refusal("sweep", tmp_path, *arguments, "dry_run=true")
 
 

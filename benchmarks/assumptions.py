@@ -56,7 +56,7 @@ class PeakMemory(TorchDispatchMode):
 
 
 def without_evaluation() -> Any:
-    return mock.patch("bench.training.step_loop.evaluate", lambda _, split: {f"{split}_loss": 0.0})
+    return mock.patch("bench.training.step_loop.evaluate", lambda _, split, *__: {f"{split}_loss": 0.0})
 
 
 def planned(*overrides: str) -> Run:

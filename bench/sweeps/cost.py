@@ -19,6 +19,7 @@ from bench.wording import plural
 
 SAME_WORK = ("fingerprint", "batch_size", "precision")  # with the task, they decide what a step costs
 MOST_SAMPLES = 5  # like runs whose median stands for one that is planned
+GROWING_DIAGNOSTICS = 0.25  # of the training's time, at most. The rest is the least probes of any run
 STEPS_OF_A_RUN = 1000  # any number, in which to count a search's shares of a run
 
 Summary = dict[str, Any]
@@ -176,10 +177,12 @@ def _distance(config: dict[str, Any], like: Summary) -> tuple[bool, float]:
 
 
 def _seconds(config: dict[str, Any], like: Summary) -> float:
+    """Returns the time of a like run, scaled to the planned steps and evaluations."""
+    timing, length = like["timing"], _length(config, like)
     factors = {"compilation": 1, "evaluation": config["evaluations"] / like["config"]["evaluations"]}
-    return sum(
-        seconds * factors.get(phase, _length(config, like)) for phase, seconds in like["timing"].items()
-    )
+    scaled = sum(seconds * factors.get(phase, length) for phase, seconds in timing.items())
+    fixed = max(0, timing["diagnostics"] - GROWING_DIAGNOSTICS * timing["training"])
+    return scaled - fixed * max(0, length - 1)
 
 
 def _rounded(amount: float) -> str:

@@ -40,6 +40,14 @@ def test_a_sweeps_cost_follows_from_like_runs(tmp_path, like_run):
     assert "leaves out 3 runs with no like run" in text
 
 
+def test_the_least_probes_of_a_short_run_are_not_scaled_up(tmp_path, like_run):
+    """Of 9 hours of diagnostics, 1 grows with the 4 of training."""
+    (path,) = tmp_path.glob("runs/*/summary.json")
+    timing = {"training": 4 * 3600, "diagnostics": 9 * 3600}
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"timing": timing}))
+    assert cost("sweep", tmp_path, *like_run, "steps=40", "seeds=1")["hours"]["cpu"] == pytest.approx(50 + 8)
+
+
 def test_a_tunings_cost_has_its_later_rounds_and_fresh_seeds(tmp_path, like_run):
     found = cost("tune", tmp_path, *like_run, "trials=10", "seeds=5")
     assert found["runs"] == 10 + 2 * 2 + 5

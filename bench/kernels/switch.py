@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 class HasKernel:
     uses_kernel = False
+    is_smooth = False  # whether it is part of a model whose gradient has no jumps, as a ReLU would give it
 
     def takes_kernel(self, x: Tensor) -> bool:
         return self.uses_kernel and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")

@@ -9,13 +9,13 @@ from torch import Tensor, nn
 from torch.autograd.function import BackwardCFunction
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from bench.kernels.switch import without_kernels
+from bench.kernels.switch import HasKernel, without_kernels
 
 
 @contextlib.contextmanager
 def twice_differentiable(model: nn.Module) -> Iterator[None]:
     """Keeps a forward pass from the kernels, torch's and ours, that have only one derivative."""
-    libraries: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn] if is_recurrent(model) else []
+    libraries: list[Any] = [torch.backends.cudnn, torch.backends.mkldnn] if _is_recurrent(model) else []
     enabled = [library for library in libraries if library.enabled]
     for library in enabled:
         library.enabled = False
@@ -27,8 +27,15 @@ def twice_differentiable(model: nn.Module) -> Iterator[None]:
             library.enabled = True
 
 
-def is_recurrent(model: nn.Module) -> bool:
+def _is_recurrent(model: nn.Module) -> bool:
     return any(isinstance(part, nn.RNNBase) for part in model.modules())
+
+
+def prefers_differences(model: nn.Module) -> bool:
+    """Whether differences of gradients serve as well as a second derivative, which forgoes fast kernels."""
+    return _is_recurrent(model) or any(
+        isinstance(part, HasKernel) and part.uses_kernel and part.is_smooth for part in model.modules()
+    )
 
 
 def has_own_backward(loss: Tensor) -> bool:

@@ -11,7 +11,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from bench.probes.backends import full_precision, has_own_backward, is_recurrent, twice_differentiable
+from bench.probes.backends import full_precision, has_own_backward, prefers_differences, twice_differentiable
 from bench.probes.draws import Losses, average_over_ranks, seed_draw, trainable, untouched
 from bench.probes.estimate import Key
 from bench.probes.exact import FREE_WORK, PASS_WORK, VECTOR_WORK, ExactGradient, FullPass, numbers_kept
@@ -98,7 +98,7 @@ class Landscape:
         """Returns products with the Hessian at `origin`, which is the present point.
 
         They come from a double backward pass, or else from differences of gradients, which are half the work
-        if they are one-sided. A recurrent model always takes differences: its second derivative is slow.
+        if they are one-sided.
         """
         is_declared = keys is None and not self.has_all_examples
         length = difference_step(norm(origin), origin.dtype)
@@ -112,7 +112,7 @@ class Landscape:
                 self.move_to(origin)
 
         def product(direction: Tensor) -> Tensor:
-            if self.has_double_backward and not (is_declared or is_recurrent(self.module)):
+            if self.has_double_backward and not (is_declared or prefers_differences(self.module)):
                 with twice_differentiable(self.module):
                     found = self._mean(partial(self._add_product, direction), len(origin) + 1, keys)
                 if not found[-1]:

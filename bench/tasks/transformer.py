@@ -49,6 +49,8 @@ class SquaredReLU(nn.Module):
 
 
 class Block(nn.Module, HasKernel):
+    is_smooth = True
+
     def __init__(self, width: int, head_width: int, is_causal: bool) -> None:
         super().__init__()
         self.attention_norm, self.attention = RMSNorm(width), Attention(width, head_width, is_causal)

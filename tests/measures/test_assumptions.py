@@ -253,6 +253,20 @@ def test_they_leave_no_trace_in_training_or_in_the_gradient_norm(tmp_path, reque
     assert {"smoothness_high", "sharpness_high", "initial_gap"} < measured["metrics"].keys()
 
 
+def test_a_transformers_sharpness_through_its_kernels_is_that_of_a_double_backward(tmp_path, tiny_gpt):
+    arguments = [
+        *tiny_gpt,
+        "optimizer=sgd",
+        "optimizer.lr=0.1",
+        "steps=3",
+        "evaluations=1",
+        "measure=[sharpness]",
+    ]
+    fast, plain = (run(tmp_path / way, *arguments, f"fast={way}")["metrics"] for way in ("true", "false"))
+    for key in ("sharpness_low", "sharpness_high"):
+        assert fast[key] == pytest.approx(plain[key], rel=0.02)
+
+
 @pytest.mark.parametrize(
     "arguments",
     [

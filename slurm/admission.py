@@ -164,8 +164,12 @@ class Admission:
             return [each.refusal for each in pool.map(self._verdict, [script.text for script in scripts])]
 
     def _waits_for_nodes(self, script: Script, reason: str) -> bool:
+        """Whether a refusal is only for nodes that are out of service, or were when it was tested."""
+        if NO_SUCH_NODE not in reason:
+            return False
         partitions = self._policy.partitions(script.directives)
-        return NO_SUCH_NODE in reason and waits_for_nodes(self._controller, script.resources, partitions)
+        is_out = waits_for_nodes(self._controller, script.resources, partitions)
+        return is_out or not self._controller.test(script.text).refusal
 
     def _explained(self, script: Script, reason: str) -> InputError:
         resources = script.resources

@@ -236,6 +236,12 @@ def test_drained_nodes_are_waited_for(results):
         slurm("scontrol", "update", "NodeName=n[0-1]", "State=RESUME")
 
 
+def test_nodes_that_come_back_during_the_checks_cause_no_refusal(tmp_path, results, watched):
+    refuse = "echo 'allocation failure: Requested node configuration is not available' >&2; exit 1"
+    watched("sbatch", f"if mkdir {tmp_path}/once 2> /dev/null; then {refuse}; fi")
+    assert len(document("sweep", results, *HELD, "seeds=1")["jobs"]) == 2
+
+
 def test_a_requeued_task_is_still_queued_while_it_completes(tmp_path, results):
     # Slurm 22.05 goes on counting a job that is cancelled in this state, so it must be under no limit.
     arguments = "launcher=slurm_gpu", "launcher.partition=anything", "seeds=1", lingering(tmp_path / "up")

@@ -147,7 +147,7 @@ END
 
 start_accounting() {
     local database=(--no-defaults --user=root --datadir="$folder/state/database" --skip-name-resolve
-        --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --debug-no-sync)
+        --tmpdir="$folder/state" --innodb-log-file-size=8M --innodb-flush-log-at-trx-commit=0 --debug-no-sync)
     at login mariadb-install-db "${database[@]}" --skip-test-db > "$folder/mariadb.log"
     at login mariadbd "${database[@]}" --skip-grant-tables --bind-address=127.0.0.1 \
         --socket="$folder/state/mariadb.socket" 2>> "$folder/mariadb.log" &
